@@ -1,0 +1,1 @@
+"""Carpentieri's infinite-population flow, its finite system and its discrete network."""

@@ -1,0 +1,49 @@
+"""The error for a user's mistake, and the checks that every entry point shares."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """A mistake in what was asked for. The message names the cause and, where there is one, the remedy."""
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int. A float such as 1e6 is accepted if it is whole."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not (isinstance(value, numbers.Integral) or float(value).is_integer()):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise InputError(f"{name} must be at least {least:,}, not {value}")
+    if most is not None and value > most:
+        raise InputError(f"{name} must be at most {most:,}, not {value}")
+    return int(value)
+
+
+def real_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    """`value` as a finite float in [least, most]."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not abs(value) < 1e308:
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if value < least:
+        raise InputError(f"{name} must be at least {least:g}, not {value}")
+    if value > most:
+        raise InputError(f"{name} must be at most {most:g}, not {value}")
+    return float(value)
+
+
+def seed_number(seed: Any) -> int:
+    return whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    """`value` in the spelling of the choice that it equals, letter case aside."""
+    spellings = {choice.lower(): choice for choice in choices}
+    typed = str(value).strip().lower()
+    if typed in spellings:
+        return spellings[typed]
+    nearest = difflib.get_close_matches(typed, spellings, n=1)
+    hint = f"did you mean {spellings[nearest[0]]!r}? The choices are" if nearest else "the choices are"
+    raise InputError(f"unknown {name} {value!r}; {hint} {', '.join(spellings.values())}")

@@ -1,0 +1,54 @@
+"""The `uedas` command. Each subcommand is the function of its name in the module of its name."""
+
+import importlib
+import sys
+from typing import Annotated
+
+import typer
+
+import uedas_jax
+from uedas_jax.checks import InputError
+
+COMMANDS = ("reproduce", "run", "bound", "size", "calibrate", "sweep", "plot", "export", "maxcut", "devices")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"uedas {uedas_jax.__version__}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Batched Monte Carlo for estimation-of-distribution algorithms."""
+
+
+def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback()(_common_options)
+    for name in commands:
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for a mistake, 130 for Ctrl-C."""
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    app = build_app((arguments[0],) if arguments[0] in COMMANDS else COMMANDS)
+    try:
+        status = app(arguments, prog_name="uedas", standalone_mode=False) or 0
+    except (InputError, OSError) as error:
+        return _fail(str(error))
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} (see --help)")
+    if status == 130:
+        print("Interrupted.", file=sys.stderr)
+    return status
+
+
+def _fail(message: str) -> int:
+    print(f"uedas: {message}", file=sys.stderr)
+    return 2

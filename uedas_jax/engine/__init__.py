@@ -1,0 +1,1 @@
+"""The batched loop, and its scheduling over cores and devices."""

@@ -1,0 +1,49 @@
+"""The devices that jobs run on, and how to compile for each."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from uedas_jax.checks import InputError
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def worker_devices(devices: Sequence[jax.Device] | None = None) -> list[jax.Device]:
+    """The device of each worker thread: one for an accelerator, and one a core for the CPU."""
+    chosen = list(jax.local_devices() if devices is None else devices)
+    if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
+        raise InputError(
+            f"devices must be a list of JAX devices, such as jax.local_devices(), not {devices!r}"
+        )
+    if chosen[0].platform != "cpu":
+        return chosen
+    return [chosen[i % len(chosen)] for i in range(max(core_count(), len(chosen)))]
+
+
+def describe_devices(devices: Sequence[jax.Device] | None = None) -> str:
+    """Such as "cpu (8 cores)" or "2 × NVIDIA H100"."""
+    workers = worker_devices(devices)
+    if workers[0].platform == "cpu":
+        return f"cpu ({core_count()} core{'s' * (core_count() > 1)})"
+    return workers[0].device_kind if len(workers) == 1 else f"{len(workers)} × {workers[0].device_kind}"
+
+
+def memory_bytes(device: jax.Device) -> int:
+    """What JAX may allocate on an accelerator, or a cautious guess if it does not say."""
+    return (device.memory_stats() or {}).get("bytes_limit", 2**32)
+
+
+def compiler_options(device: jax.Device) -> dict[str, Any]:
+    if device.platform != "cpu":
+        return {}
+    # Each core has its own tile, so splitting one loop over threads only adds waiting.
+    disabled = ["cpu-parallel-task-assigner"]
+    if jax.__version_info__ < (0, 11):
+        # This pass drops optimisation barriers before fusion, which then hashes once for each reader.
+        disabled.append("cse_barrier_expander")
+    return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(disabled)}

@@ -1,0 +1,53 @@
+"""What a batched job must provide for the scheduler to run it."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import jax
+
+Tree = Any  # a pytree of arrays
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a program wants to be batched on one device.
+
+    Attributes:
+        widths: The numbers of slots that a tile may have, ascending. Floating-point programs give one
+            width, so that their results do not depend on the size of the batch.
+        step_overhead: The fixed cost of a step, in units of one slot's share of it.
+        refill_cost: The cost of reporting and refilling a tile, in steps.
+        fixed_steps: Steps between refills, if the loop needs a static length. On an accelerator a loop
+            of dynamic length waits for the host at every step.
+    """
+
+    widths: tuple[int, ...]
+    step_overhead: float = 0.0
+    refill_cost: float = 4.0
+    fixed_steps: int | None = None
+
+
+class Program(Protocol):
+    """The static, hashable structure of a job. Equal programs share their compiled code.
+
+    A tile holds one job in each slot. Jobs and reports have the slots on their *first* axis, and every
+    leaf of the state has them on its *last*. `shared` holds the arrays that all jobs read.
+    """
+
+    @property
+    def x64(self) -> bool:
+        """Whether to trace with 64-bit types. The caller's JAX setting is never used."""
+
+    def tiling(self, device: jax.Device) -> Tiling: ...
+
+    def start(self, jobs: Tree, shared: Tree) -> Tree:
+        """The initial state of these jobs."""
+
+    def advance(self, state: Tree, shared: Tree, steps: int | jax.Array) -> Tree:
+        """Take `steps` steps. Finished jobs must not change; slots never filled hold zeros."""
+
+    def finished(self, state: Tree) -> jax.Array:
+        """bool[slots]."""
+
+    def report(self, state: Tree, shared: Tree) -> Tree:
+        """The result of each slot's job."""

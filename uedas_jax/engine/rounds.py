@@ -1,0 +1,181 @@
+"""The device's side of scheduling: refill free slots from a queue, advance, and log finished jobs."""
+
+import functools
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from uedas_jax.engine.devices import compiler_options
+from uedas_jax.engine.program import Program, Tree
+
+IDLE = -1
+
+
+class Slots(NamedTuple):
+    state: Tree
+    job: Any  # int32[slots]: the number of the job in each slot, or IDLE
+
+
+class Orders(NamedTuple):
+    """What the host asks of one call. They travel as one int32 vector."""
+
+    first_job: Any  # the number of the queue's first job
+    cursor: Any  # queue entries already started
+    queued: Any  # queue entries that are real
+    rounds: Any  # the most rounds to take
+    steps: Any  # steps a round
+    until_busy: Any  # once the queue is empty, return when no more than this many slots are busy
+    halt: Any  # report every job as it stands
+
+
+class Tally(NamedTuple):
+    """What one call did. It travels as one int32 vector."""
+
+    rounds: Any
+    cursor: Any
+    logged: Any
+    busy: Any
+
+
+def run_rounds(
+    program: Program,
+    fixed_steps: int | None,
+    slots: Slots,
+    queue: Tree,
+    shared: Tree,
+    packed_orders: jax.Array,
+) -> tuple[Slots, tuple[jax.Array, Tree], jax.Array]:
+    """The slots after some rounds, the log of finished jobs (numbers and reports), and the tally."""
+    orders = Orders(*packed_orders)
+    capacity = len(jax.tree.leaves(queue)[0]) + len(slots.job)
+
+    def refill(slots: Slots, cursor: jax.Array) -> tuple[Slots, jax.Array]:
+        free = slots.job == IDLE
+        entry = lax.optimization_barrier(cursor + _rank(free))
+        fresh = free & (entry < orders.queued)
+        jobs = jax.tree.map(lambda column: column.at[entry].get(mode="clip"), queue)
+        started = Slots(program.start(jobs, shared), orders.first_job + entry)
+        refilled = jax.tree.map(lambda new, old: lax.select(_like(fresh, old), new, old), started, slots)
+        return refilled, cursor + fresh.sum(dtype=jnp.int32)
+
+    def one_round(carry: tuple[Slots, Tree, Tally]) -> tuple[Slots, Tree, Tally]:
+        slots, log, tally = carry
+        (state, job), cursor = refill(slots, tally.cursor)
+        state = program.advance(state, shared, fixed_steps or orders.steps)
+        done = (job != IDLE) & (program.finished(state) | (orders.halt != 0))
+        row = jnp.where(done, tally.logged + _rank(done), capacity)
+        entries = job, program.report(state, shared)
+        log = jax.tree.map(lambda rows, entry: rows.at[row].set(entry, mode="drop"), log, entries)
+        job = jnp.where(done, IDLE, job)
+        logged = tally.logged + done.sum(dtype=jnp.int32)
+        return Slots(state, job), log, Tally(tally.rounds + 1, cursor, logged, _busy(job))
+
+    def unfinished(carry: tuple[Slots, Tree, Tally]) -> jax.Array:
+        tally = carry[2]
+        has_work = (tally.cursor < orders.queued) | (tally.busy > orders.until_busy)
+        return has_work & (tally.rounds < orders.rounds)
+
+    shapes = slots.job, jax.eval_shape(program.report, slots.state, shared)
+    log = jax.tree.map(lambda entry: jnp.zeros((capacity, *entry.shape[1:]), entry.dtype), shapes)
+    tally = Tally(jnp.int32(0), orders.cursor, jnp.int32(0), _busy(slots.job))
+    slots, log, tally = lax.while_loop(unfinished, one_round, (slots, log, tally))
+    return slots, log, jnp.stack(tally)
+
+
+def _rank(chosen: jax.Array) -> jax.Array:
+    return jnp.cumsum(chosen, dtype=jnp.int32) - 1
+
+
+def _busy(job: jax.Array) -> jax.Array:
+    return (job != IDLE).sum(dtype=jnp.int32)
+
+
+def _like(per_slot: jax.Array, leaf: jax.Array) -> jax.Array:
+    return jnp.broadcast_to(per_slot, leaf.shape)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def narrow(slots: Slots, width: int) -> Slots:
+    """The busy slots, gathered into a tile of `width`."""
+    kept = jnp.argsort(slots.job == IDLE)[:width]
+    return jax.tree.map(lambda leaf: leaf[..., kept], slots)
+
+
+class Signature(NamedTuple):
+    """The structure, shapes and types of a pytree, in hashable form."""
+
+    structure: Any
+    leaves: tuple[tuple[tuple[int, ...], Hashable], ...]
+
+    @classmethod
+    def of(cls, tree: Tree) -> "Signature":
+        leaves, structure = jax.tree.flatten(tree)
+        return cls(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    def abstract(self, rows: int | None = None) -> Tree:
+        """Placeholders for the tree, with `rows` as the length of each first axis if given."""
+        shapes = [(shape if rows is None else (rows, *shape[1:]), dtype) for shape, dtype in self.leaves]
+        return self.structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in shapes])
+
+
+class Executable:
+    """`run_rounds` for one program, tile width and device, compiled on first use."""
+
+    # A long queue makes calls rare; large jobs and reports make it shorter.
+    _QUEUE_TILES = 16
+    _QUEUE_BYTES = 2**25
+
+    def __init__(self, program: Program, width: int, device: jax.Device, job: Signature, shared: Signature):
+        self._program, self._width, self._device = program, width, device
+        self._job, self._shared = job, shared.abstract()
+        self._lock = threading.Lock()
+        self._compiled: jax.stages.Compiled | None = None
+
+    @functools.cached_property
+    def state(self) -> Tree:
+        """Placeholders for the state of a tile."""
+        return jax.eval_shape(self._program.start, self._job.abstract(self._width), self._shared)
+
+    @functools.cached_property
+    def queue_length(self) -> int:
+        reports = jax.eval_shape(self._program.report, self.state, self._shared)
+        travelling = jax.tree.leaves((self._job.abstract(self._width), reports))
+        tile_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in travelling)
+        return self._width * max(1, min(self._QUEUE_TILES, self._QUEUE_BYTES // tile_bytes))
+
+    def trace(self, **options: Any) -> jax.stages.Traced:
+        function = functools.partial(
+            run_rounds, self._program, self._program.tiling(self._device).fixed_steps
+        )
+        slots = Slots(self.state, jax.ShapeDtypeStruct((self._width,), jnp.int32))
+        orders = jax.ShapeDtypeStruct((len(Orders._fields),), jnp.int32)
+        queue = self._job.abstract(self.queue_length)
+        return jax.jit(function, donate_argnums=0, **options).trace(slots, queue, self._shared, orders)
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def compile(self) -> jax.stages.Compiled:
+        with self._lock:
+            if self._compiled is None:
+                here = jax.sharding.SingleDeviceSharding(self._device)
+                lowered = self.trace(in_shardings=here, out_shardings=here).lower()
+                self._compiled = lowered.compile(compiler_options(self._device))
+            return self._compiled
+
+
+_cached_executable = functools.lru_cache(maxsize=128)(Executable)
+_cache_lock = threading.Lock()
+
+
+def executable(
+    program: Program, width: int, device: jax.Device, job: Signature, shared: Signature
+) -> Executable:
+    # lru_cache alone would let two threads each make one, and so compile twice.
+    with _cache_lock:
+        return _cached_executable(program, width, device, job, shared)  # type: ignore[arg-type]

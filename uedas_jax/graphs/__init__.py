@@ -1,0 +1,1 @@
+"""The Graph type, random graphs and file readers."""

@@ -1,0 +1,1 @@
+"""Max-Cut solvers and an upper bound."""

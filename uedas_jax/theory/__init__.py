@@ -1,0 +1,1 @@
+"""Bounds, parameter sizing, exact chains and rare events."""
