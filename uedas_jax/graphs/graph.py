@@ -1,0 +1,118 @@
+"""An undirected, weighted graph."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from uedas_jax.checks import InputError
+from uedas_jax.graphs.listing import Listing, check_size, index_labels
+
+_CUT_BLOCK = 2**22  # partitions × edges compared at once
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Make one with `read_graph`, `random_graphs` or a `from_…` method, which check their input.
+
+    Attributes:
+        n: The number of vertices.
+        edges: int32[E, 2], numbered from 0 with u < v, each pair once.
+        weights: [E], int64 if all are whole and their sums fit, else float64.
+        labels: The user's name for each vertex.
+    """
+
+    n: int
+    edges: NDArray
+    weights: NDArray
+    labels: Sequence[Hashable]
+
+    def __post_init__(self) -> None:
+        self.edges.flags.writeable = self.weights.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return f"Graph({self.n} vertices, {len(self.edges)} edges, total weight {self.total_weight})"
+
+    @property
+    def total_weight(self) -> int | float:
+        return self.weights.sum().item()
+
+    def cut(self, sides: ArrayLike) -> Any:
+        """The weight of the edges that cross each partition: [..., n] zeros and ones give [...]."""
+        sides = np.asarray(sides)
+        if sides.shape[-1:] != (self.n,) or (sides.dtype != bool and ((sides != 0) & (sides != 1)).any()):
+            raise InputError(f"sides must hold a 0 or a 1 for each of the {self.n} vertices")
+        cuts = np.zeros(sides.shape[:-1], self.weights.dtype)
+        rows, flat = sides.reshape(cuts.size, self.n), cuts.reshape(-1)
+        block = max(1, _CUT_BLOCK // max(1, len(self.edges)))
+        for first in range(0, len(rows), block):
+            columns = np.ascontiguousarray(rows[first : first + block].T, bool)
+            crossing = columns.take(self.edges[:, 0], 0) ^ columns.take(self.edges[:, 1], 0)
+            if self.weights.dtype.kind == "i":
+                flat[first : first + block] = np.einsum("e,ek->k", self.weights, crossing)
+            else:
+                # One sum for each partition, so that its rounding does not depend on its neighbours.
+                flat[first : first + block] = [(self.weights * column).sum() for column in crossing.T]
+        return cuts[()]
+
+    def to_matrix(self) -> Any:
+        """The symmetric weight matrix, as a scipy CSR array."""
+        from scipy import sparse
+
+        u, v = self.edges.T
+        entries = np.tile(self.weights, 2), (np.concatenate([v, u]), np.concatenate([u, v]))
+        return sparse.csr_array(entries, shape=(self.n, self.n))
+
+    @classmethod
+    def from_listing(cls, listing: Listing, sum_duplicates: bool = False) -> "Graph":
+        """The simple graph that a raw list of pairs means."""
+        return cls(len(listing.labels), *listing.simplified(sum_duplicates), listing.labels)
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Iterable[Sequence[Any]],
+        weights: ArrayLike | None = None,
+        *,
+        n: int | None = None,
+        sum_duplicates: bool = False,
+    ) -> "Graph":
+        """The graph with these (u, v) or (u, v, weight) rows. Weights default to 1.
+
+        With `n`, the vertices are 0 … n − 1. Without it they are the labels that occur: whole numbers in
+        ascending order, anything else in order of appearance.
+        """
+        try:
+            rows = edges if isinstance(edges, np.ndarray) else np.array(_as_tuples(edges), object)
+        except (TypeError, ValueError):
+            rows = np.zeros(1)
+        rows = rows if rows.size else np.zeros((0, 2), np.int64)
+        if rows.ndim != 2 or rows.shape[1] not in (2, 3 if weights is None else 2):
+            raise InputError("edges must be (u, v) rows, or (u, v, weight) rows without a separate weights")
+        if rows.shape[1] == 3:
+            weights = rows[:, 2]
+        pairs, labels = index_labels(rows[:, :2])
+        if n is not None:
+            vertices = range(check_size(n))
+            for label in labels:
+                if not isinstance(label, int) or label not in vertices:
+                    raise InputError(f"with n={n} a vertex is a number from 0 to {n - 1}, not {label!r}")
+            pairs, labels = np.asarray(labels, np.int64)[pairs], vertices
+        return cls.from_listing(Listing(pairs, weights, labels), sum_duplicates)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, weight: str = "weight", *, sum_duplicates: bool = False) -> "Graph":
+        """The vertices of a networkx graph, in its order. An edge without the attribute weighs 1."""
+        return cls.from_listing(Listing.of_networkx(graph, weight), sum_duplicates)
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, *, sum_duplicates: bool = False) -> "Graph":
+        """The graph of a symmetric matrix, dense or scipy sparse; or, when summing, of W + Wᵀ."""
+        return cls.from_listing(Listing.of_matrix(matrix), sum_duplicates)
+
+
+def _as_tuples(edges: Iterable[Sequence[Any]]) -> list[NDArray]:
+    # A label may itself be a tuple, which NumPy would otherwise unpack.
+    return [np.fromiter(row, object) for row in edges]

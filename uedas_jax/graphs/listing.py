@@ -1,0 +1,162 @@
+"""Pairs of vertices as a user lists them, and the rules that turn them into a simple graph."""
+
+import numbers
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.checks import InputError, whole_number
+
+MAX_VERTICES = 10**8
+MAX_EDGES = 5 * 10**8
+MAX_WEIGHT = 1e100  # squares and sums must stay finite
+_SUMMING = "to add them up, use --sum-duplicates (in Python, sum_duplicates=True)"
+
+
+class GraphNote(UserWarning):
+    """Something listed was left out of the graph."""
+
+
+def check_size(n: Any) -> int:
+    return whole_number("the number of vertices", n, 0, MAX_VERTICES)
+
+
+def index_labels(ends: NDArray) -> tuple[NDArray, Sequence[Hashable]]:
+    """Number the labels in `ends`: whole numbers in ascending order, others in order of appearance."""
+    import pandas as pd
+
+    try:
+        codes, found = pd.factorize(ends.ravel())
+    except TypeError as error:
+        raise InputError(f"a vertex needs a number, a name or a tuple as its label ({error})") from None
+    if (codes < 0).any():
+        raise InputError(f"edge {np.argmax(codes < 0) // 2} lacks a vertex: it has None or NaN in its place")
+    if found.dtype.kind == "f" and (np.abs(found) < 2**53).all() and (found % 1 == 0).all():
+        found = found.astype(np.int64)
+    if found.dtype.kind not in "iu" and not all(isinstance(label, numbers.Integral) for label in found):
+        return codes.reshape(ends.shape), tuple(found.tolist())
+    ascending, rank = np.unique(found, return_inverse=True)
+    is_range = len(found) and int(ascending[-1]) - int(ascending[0]) == len(found) - 1
+    labels = range(ascending[0], int(ascending[-1]) + 1) if is_range else tuple(map(int, ascending))
+    return rank[codes].reshape(ends.shape), labels
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Pairs in any order and direction, with repeats and loops.
+
+    Attributes:
+        pairs: int[k, 2], positions in `labels`.
+        weights: k numbers, or None for all ones.
+        is_matrix: Whether a pair that is listed in one direction has weight 0 in the other.
+        line_of: The line of the file on which a pair stands, given its position.
+    """
+
+    pairs: NDArray
+    weights: Any
+    labels: Sequence[Hashable]
+    is_matrix: bool = False
+    line_of: Callable[[int], int] | None = None
+
+    @classmethod
+    def of_networkx(cls, graph: Any, weight: str) -> "Listing":
+        import networkx as nx
+
+        if not isinstance(graph, nx.Graph):
+            raise InputError(f"expected a networkx graph, not {type(graph).__name__}")
+        position = {label: i for i, label in enumerate(graph)}
+        edges = list(graph.edges(data=weight, default=1))
+        pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.int64).reshape(-1, 2)
+        return cls(pairs, np.fromiter((w for _, _, w in edges), object), tuple(position))
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, first_label: int = 0) -> "Listing":
+        from scipy import sparse
+
+        try:
+            entries = sparse.coo_array(matrix if sparse.issparse(matrix) else np.asarray(matrix), copy=True)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the matrix must be a square table of numbers ({error})") from None
+        if entries.shape != (entries.shape[0],) * 2:
+            raise InputError(f"the matrix must be square, not of shape {entries.shape}")
+        labels = range(first_label, first_label + check_size(entries.shape[0]))
+        entries.sum_duplicates()  # that is what they mean in a sparse matrix
+        return cls(np.stack(entries.coords, axis=1), entries.data, labels, is_matrix=True)
+
+    def simplified(self, sum_duplicates: bool) -> tuple[NDArray, NDArray]:
+        """The edges int32[E, 2] in ascending order, and their weights."""
+        weights, (u, v), n = self._checked_weights(), self.pairs.T, len(self.labels)
+        kept = np.flatnonzero(u != v)
+        if loops := len(u) - len(kept):
+            _note(f"dropped {loops:,} self-loop{'s' * (loops > 1)}, which no cut can cross")
+        keys = (np.minimum(u, v).astype(np.int64) * n + np.maximum(u, v))[kept]
+        order = np.argsort(keys, kind="stable")
+        keys, kept = keys[order], kept[order]
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        edges = np.stack(np.divmod(keys[firsts], n), axis=1).astype(np.int32)
+        if sum_duplicates:
+            return edges, _narrowed(np.add.reduceat(weights[kept], firsts))
+        self._check_repeats(weights, kept, firsts)
+        return edges, _narrowed(weights[kept[firsts]])
+
+    def _checked_weights(self) -> NDArray:
+        if self.weights is None:
+            return np.ones(len(self.pairs), np.int64)
+        weights = np.asarray(self.weights)
+        if weights.shape != (len(self.pairs),):
+            raise InputError(f"{len(self.pairs)} edges need as many weights, not shape {weights.shape}")
+        if weights.dtype.kind not in "biuf":
+            values = weights.tolist()
+            for row, value in enumerate(values):
+                if not isinstance(value, numbers.Real | np.bool_) or not abs(value) <= MAX_WEIGHT:
+                    raise self._bad_weight(row, value)
+            weights = np.array(values)
+        sizes = np.abs(weights.astype(np.float64))
+        for row in np.flatnonzero(~(sizes <= MAX_WEIGHT))[:1]:
+            raise self._bad_weight(row, weights[row].item())
+        return weights.astype(np.int64 if weights.dtype.kind in "biu" and _fits(sizes) else np.float64)
+
+    def _bad_weight(self, row: int, value: Any) -> InputError:
+        return InputError(
+            f"the edge {self._pair(row)} has weight {value!r}{self._line(row)}; "
+            f"a weight must be a real number within ±{MAX_WEIGHT:g}"
+        )
+
+    def _check_repeats(self, weights: NDArray, rows: NDArray, firsts: NDArray) -> None:
+        """`rows` holds the listings of each pair together, starting at `firsts`."""
+        counts = np.diff(firsts, append=len(rows))
+        leaders = np.repeat(rows[firsts], counts)
+        for i in np.flatnonzero(weights[rows] != weights[leaders])[:1]:
+            both = " and ".join(f"{weights[row]}{self._line(row)}" for row in (leaders[i], rows[i]))
+            raise InputError(f"the pair {self._pair(leaders[i])} has two weights, {both}; {_SUMMING}")
+        if self.is_matrix:
+            for row in rows[firsts][(counts == 1) & (weights[rows[firsts]] != 0)][:1]:
+                raise InputError(
+                    f"the matrix is not symmetric: the pair {self._pair(row)} has two weights, "
+                    f"{weights[row]} and, in the other direction, 0; {_SUMMING}"
+                )
+        forward = np.add.reduceat(self.pairs[rows, 0] < self.pairs[rows, 1], firsts, dtype=np.int64)
+        if repeated := np.count_nonzero(np.maximum(forward, counts - forward) > 1):
+            _note(f"{repeated:,} pairs are listed again in the same direction, and count once; {_SUMMING}")
+
+    def _pair(self, row: int) -> str:
+        return str(tuple(self.labels[end] for end in self.pairs[row]))
+
+    def _line(self, row: int) -> str:
+        return f" on line {self.line_of(row)}" if self.line_of else ""
+
+
+def _fits(sizes: NDArray) -> bool:
+    return sizes.sum() < 2**61
+
+
+def _narrowed(weights: NDArray) -> NDArray:
+    return weights.astype(np.int64) if _fits(np.abs(weights)) and (weights % 1 == 0).all() else weights
+
+
+def _note(message: str) -> None:
+    warnings.warn(message, GraphNote, stacklevel=2)
