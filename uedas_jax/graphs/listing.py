@@ -1,6 +1,7 @@
 """Pairs of vertices as a user lists them, and the rules that turn them into a simple graph."""
 
 import numbers
+import re
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -9,16 +10,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError, whole_number
+from uedas_jax.checks import InputError, one_of, whole_number
 
 MAX_VERTICES = 10**8
 MAX_EDGES = 5 * 10**8
 MAX_WEIGHT = 1e100  # squares and sums must stay finite
+_WEIGHT_NAMES = ("weights?", r"(.*[\W_]|edge)?weights?([\W_].*)?", "w|wt|value|cost|capacity|strength")
 _SUMMING = "to add them up, use --sum-duplicates (in Python, sum_duplicates=True)"
 
 
 class GraphNote(UserWarning):
-    """Something listed was left out of the graph."""
+    """Something about the input that its owner may not expect."""
+
+
+def note(message: str) -> None:
+    warnings.warn(message, GraphNote, stacklevel=2)
+
+
+def find_weight(names: list[str], asked: str | None, is_numeric: Callable[[str], bool]) -> str | None:
+    """Which of these columns or attributes holds the weights, if any."""
+    if asked is not None:
+        chosen = one_of("weight column", asked, [*names, "none"])
+        return None if chosen == "none" else chosen
+    for pattern in _WEIGHT_NAMES:
+        found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+        if len(found) > 1:
+            raise InputError(f"both {found[0]!r} and {found[1]!r} may be the weight; choose with --weight")
+        if found:
+            return found[0]
+    for name in names:
+        if name.lower() not in ("", "id", "index") and is_numeric(name):
+            note(f"every edge has weight 1; if {name!r} is the weight, use --weight {name!r}")
+            break
+    return None
 
 
 def check_size(n: Any) -> int:
@@ -92,7 +116,7 @@ class Listing:
         weights, (u, v), n = self._checked_weights(), self.pairs.T, len(self.labels)
         kept = np.flatnonzero(u != v)
         if loops := len(u) - len(kept):
-            _note(f"dropped {loops:,} self-loop{'s' * (loops > 1)}, which no cut can cross")
+            note(f"dropped {loops:,} self-loop{'s' * (loops > 1)}, which no cut can cross")
         keys = (np.minimum(u, v).astype(np.int64) * n + np.maximum(u, v))[kept]
         order = np.argsort(keys, kind="stable")
         keys, kept = keys[order], kept[order]
@@ -141,7 +165,7 @@ class Listing:
                 )
         forward = np.add.reduceat(self.pairs[rows, 0] < self.pairs[rows, 1], firsts, dtype=np.int64)
         if repeated := np.count_nonzero(np.maximum(forward, counts - forward) > 1):
-            _note(f"{repeated:,} pairs are listed again in the same direction, and count once; {_SUMMING}")
+            note(f"{repeated:,} pairs are listed again in the same direction, and count once; {_SUMMING}")
 
     def _pair(self, row: int) -> str:
         return str(tuple(self.labels[end] for end in self.pairs[row]))
@@ -156,7 +180,3 @@ def _fits(sizes: NDArray) -> bool:
 
 def _narrowed(weights: NDArray) -> NDArray:
     return weights.astype(np.int64) if _fits(np.abs(weights)) and (weights % 1 == 0).all() else weights
-
-
-def _note(message: str) -> None:
-    warnings.warn(message, GraphNote, stacklevel=2)
