@@ -8,7 +8,6 @@ from .bmdga.flows import flow as flow
 from .bmdga.networks import network as network
 from .checks import InputError as InputError
 from .engine.cells import Cell as Cell
-from .engine.recording import Record as Record
 from .engine.simulation import simulate as simulate
 from .engine.simulation import simulate_cells as simulate_cells
 from .graphs.graph import Graph as Graph
@@ -28,7 +27,8 @@ from .problems.noise import BitFlipNoise as BitFlipNoise
 from .problems.noise import GaussianNoise as GaussianNoise
 from .problems.unitation import Cliff as Cliff
 from .problems.unitation import Jump as Jump
-from .runs import Runs as Runs
+from .results.record import Record as Record
+from .results.runs import Runs as Runs
 from .studies.calibration import calibrate as calibrate
 from .studies.store import load as load
 from .studies.sweeping import sweep as sweep

@@ -1,0 +1,190 @@
+"""What every algorithm provides: a description for the host, and an update rule for the device.
+
+The state of a locus is one integer, its *level*: a count for the borderless cGA, and otherwise the
+frequency in fixed point.
+"""
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax import fixed_point, sampling
+from uedas_jax.checks import InputError, real_number
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.fixed_point import ONE
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Samples
+
+CONVERGED_WITHIN = 1e-5
+SMALLEST_RATE = 1e-8
+
+Numbers = dict[str, Array]  # a run's int32 parameters, by name
+Border = Annotated[
+    str | float | None, Option('Keep frequencies this far from 0 and 1: "1/n", a number or "none".', "text")
+]
+Initial = Annotated[
+    Sequence[float] | float | None, Option("Initial frequencies: one number, or n of them.", "numbers")
+]
+
+
+class Pace(NamedTuple):
+    """What one iteration's update needs beyond the samples, for each run."""
+
+    rate: Array  # the step or learning rate, in fixed point
+    rounding: Array  # uniform on 30 bits
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The static, hashable part of an algorithm. Methods that take a `level` are elementwise."""
+
+    bordered: bool
+
+    @property
+    def samples(self) -> int:
+        """Evaluations in one iteration."""
+        raise NotImplementedError
+
+    @property
+    def learns_from_differences(self) -> bool:
+        """Whether loci on which a pair agrees never affect the update."""
+        return False
+
+    @property
+    def x64(self) -> bool:
+        return False
+
+    @property
+    def level_type(self) -> Any:
+        return np.int32
+
+    def start(self, frequency: Array, numbers: Numbers) -> Array:
+        """The level of a fixed-point frequency."""
+        return frequency
+
+    def frequency(self, level: Array, numbers: Numbers) -> Array:
+        return level
+
+    def differ_odds(self, level: Array, numbers: Numbers) -> Array:
+        return sampling.differ_odds(self.frequency(level, numbers))
+
+    def unsettled(self, level: Array, numbers: Numbers) -> Array:
+        """Positive unless the locus has converged."""
+        return jnp.minimum(level, ONE - level) - int(CONVERGED_WITHIN * ONE)
+
+    def start_memory(self, samples: Samples) -> Any:
+        """Whatever the rule keeps besides its levels, given a placeholder for one iteration's samples."""
+        return ()
+
+    def select(self, samples: Samples, memory: Any) -> tuple[Array, Any]:
+        """The per-locus lesson that `update` learns from, and the new memory."""
+        raise NotImplementedError
+
+    def rate(self, numbers: Numbers, iteration: tuple[Array, Array], chance: Array) -> Array:
+        """This iteration's rate, or a negative number if there is no valid one. `chance` has 15 bits."""
+        return fixed_point.round_randomly(numbers["rate"], numbers["rate_remainder"], chance)
+
+    def update(self, level: Array, lesson: Array, numbers: Numbers, pace: Pace) -> Array:
+        """The next level, before borders."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Algorithm:
+    """A univariate estimation-of-distribution algorithm.
+
+    Attributes:
+        border: None, "1/n", or a number b: frequencies are clamped to [b, 1 − b] after each update.
+        initial: The initial frequencies, one number or n of them. They default to ½.
+    """
+
+    name: ClassVar[str]  # on the command line and in sweep files
+    border: Border = field(default=None, kw_only=True)
+    initial: Initial = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set("border", _checked_border(self.border))
+        if self.initial is not None:
+            values = np.asarray(self.initial, object)
+            if values.ndim > 1:
+                raise InputError(f"initial must be one number or a flat list, not of shape {values.shape}")
+            checked = tuple(real_number("an initial frequency", value, 0, 1) for value in values.ravel())
+            self._set("initial", checked[0] if len(checked) == 1 else checked)
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        given = (
+            (item.name, getattr(self, item.name)) for item in sorted(fields(self), key=lambda f: f.kw_only)
+        )
+        shown = (
+            f"{name}={reprlib.repr(value) if name == 'initial' else repr(value)}"
+            for name, value in given
+            if value is not None
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def rule(self) -> Rule:
+        raise NotImplementedError
+
+    @property
+    def rule_numbers(self) -> dict[str, int]:
+        """The rule's parameters. They are traced, so a sweep over them compiles once."""
+        raise NotImplementedError
+
+    @property
+    def drift_size(self) -> float:
+        """The K for which genetic drift fixes a neutral bit in about K² iterations."""
+        raise NotImplementedError
+
+    @property
+    def full_level(self) -> int:
+        """The level of frequency 1."""
+        return ONE
+
+    def numbers(self, n: int) -> dict[str, int]:
+        if self.border is None:
+            return self.rule_numbers
+        if self.border == "1/n" and n < 2:
+            raise InputError('border "1/n" needs n of at least 2')
+        return self.rule_numbers | {"border": round(ONE * (1 / n if self.border == "1/n" else self.border))}  # type: ignore[operator]
+
+    def initial_frequencies(self, n: int) -> NDArray:
+        if isinstance(self.initial, tuple) and len(self.initial) != n:
+            raise InputError(f"initial has {len(self.initial)} frequencies, but the problem has {n} bits")
+        return np.broadcast_to(0.5 if self.initial is None else self.initial, n)
+
+
+def _checked_border(border: Any) -> str | float | None:
+    if isinstance(border, str):
+        text = border.replace(" ", "").lower()
+        if text in ("1/n", "none"):
+            return None if text == "none" else text
+        try:
+            border = float(text)
+        except ValueError:
+            raise InputError(f'border must be "1/n", a number or none, not {border!r}') from None
+    return None if border is None or border == 0 else real_number("border", border, 1e-7, 0.5)
+
+
+def learning_rate(name: str, value: Any) -> float:
+    rate = real_number(name, value)
+    if not 0 < rate <= 1:
+        raise InputError(f"{name} must be in (0, 1], not {value}")
+    return real_number(name, rate, SMALLEST_RATE)
+
+
+def share_numbers(name: str, share: Any) -> dict[str, int]:
+    """A `fixed_point.split` share, as the numbers `name` and `name`_remainder."""
+    return dict(zip((name, f"{name}_remainder"), fixed_point.split(share), strict=True))
+
+
+def move_towards(level: Array, target: Array, pace: Pace) -> Array:
+    """p + rate × (target − p), rounded at random without bias, so that no rate is too small to move it."""
+    return level + fixed_point.multiply(target - level, pace.rate, pace.rounding)

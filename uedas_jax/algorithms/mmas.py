@@ -1,0 +1,78 @@
+"""The max-min ant system."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from uedas_jax.algorithms.base import (
+    Algorithm,
+    Border,
+    Numbers,
+    Pace,
+    Rule,
+    learning_rate,
+    move_towards,
+    share_numbers,
+)
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.fixed_point import ONE
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Samples, at_least, lowest_score
+
+
+class _BestSoFar(NamedTuple):
+    words: Array
+    observed: Array
+
+
+@dataclass(frozen=True)
+class _ReinforcingRule(Rule):
+    @property
+    def samples(self) -> int:
+        return 1
+
+    def start_memory(self, samples: Samples) -> _BestSoFar:
+        return _BestSoFar(samples.words[0], lowest_score(samples.observed[0]))
+
+    def select(self, samples: Samples, memory: _BestSoFar) -> tuple[Array, Any]:
+        layout, challenger = samples.layout, _BestSoFar(samples.words[0], samples.observed[0])
+        replaces = layout.spread(layout.keep(at_least(challenger.observed, memory.observed)))
+        best = layout.keep(
+            _BestSoFar(*(jnp.where(replaces, *pair) for pair in zip(challenger, memory, strict=True)))
+        )
+        return layout.tally(best.words[None]), best
+
+    def update(self, level: Array, lesson: Array, numbers: Numbers, pace: Pace) -> Array:
+        return move_towards(level, lesson.astype(np.int32) * ONE, pace)
+
+
+@dataclass(frozen=True, repr=False)
+class MMAS(Algorithm):
+    """Draw one sample, keep the best so far (replaced on a tie), then p += rho × (best − p).
+
+    Under noise the best so far keeps the fitness that it was first seen to have. Borders default to 1/n.
+
+    Example:
+        >>> MMAS(rho=0.1)
+    """
+
+    name = "mmas"
+    rho: Annotated[float, Option("MMAS's evaporation rate.")]
+    border: Border = field(default="1/n", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("rho", learning_rate("rho", self.rho))
+
+    @property
+    def rule(self) -> Rule:
+        return _ReinforcingRule(self.border is not None)
+
+    @property
+    def rule_numbers(self) -> dict[str, int]:
+        return share_numbers("rate", self.rho)
+
+    @property
+    def drift_size(self) -> float:
+        return 1 / self.rho

@@ -1,0 +1,155 @@
+"""Population-based incremental learning."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Annotated, Any
+
+import numpy as np
+
+from uedas_jax import fixed_point
+from uedas_jax.algorithms.base import (
+    SMALLEST_RATE,
+    Algorithm,
+    Border,
+    Initial,
+    Numbers,
+    Pace,
+    Rule,
+    learning_rate,
+    move_towards,
+    share_numbers,
+)
+from uedas_jax.algorithms.selection import Tournament, Truncation
+from uedas_jax.checks import InputError
+from uedas_jax.deferred import Array, jax, jnp
+from uedas_jax.fixed_point import LIMB, LIMB_MASK, ONE
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Samples
+
+Schedule = Callable[[Any], Any]  # from the iteration, counted from 0, to a learning rate
+Best = Annotated[int, Option("Truncation selection: how many samples are selected.")]
+Of = Annotated[int, Option("Truncation selection: how many samples are drawn.")]
+
+
+@dataclass(frozen=True)
+class LearningRule(Rule):
+    selection: Tournament | Truncation
+
+    @property
+    def samples(self) -> int:
+        return self.selection.samples
+
+    def select(self, samples: Samples, memory: Any) -> tuple[Array, Any]:
+        return samples.layout.tally(self.selection.select(samples)), memory
+
+    def update(self, level: Array, lesson: Array, numbers: Numbers, pace: Pace) -> Array:
+        return move_towards(level, self.selected_mean(lesson), pace)
+
+    def selected_mean(self, ones: Array) -> Array:
+        return fixed_point.times(
+            ones.astype(np.int32), *fixed_point.split(Fraction(1, self.selection.selected))
+        )
+
+
+@dataclass(frozen=True)
+class _ScheduledRule(LearningRule):
+    schedule: Schedule
+
+    @property
+    def x64(self) -> bool:
+        return True
+
+    def rate(self, numbers: Numbers, iteration: tuple[Array, Array], chance: Array) -> Array:
+        low, high = (digit.astype(np.int64) for digit in iteration)
+        alpha = jax.vmap(lambda count: jnp.asarray(self.schedule(count), np.float64))(high * ONE + low)
+        # Single precision hides the last digits of exp and cos, on which devices disagree.
+        units = jnp.ceil(jax.lax.reduce_precision(alpha, 11, 23) * (ONE << LIMB)).astype(np.int64)
+        rate = fixed_point.round_randomly(
+            (units >> LIMB).astype(np.int32), (units & LIMB_MASK).astype(np.int32), chance
+        )
+        return jnp.where((alpha >= 0) & (alpha <= 1), rate, -1)
+
+
+@dataclass(frozen=True, repr=False)
+class PBIL(Algorithm):
+    """p += alpha × (mean of the selected samples − p).
+
+    A run has converged when every p is within 10⁻⁵ of 0 or 1.
+
+    Attributes:
+        alpha: The learning rate, in [10⁻⁸, 1], or an optax schedule with values in [0, 1], which are rounded
+            to 24 significant bits.
+        selection: By default Rastegar's, the winners of five tournaments.
+
+    Example:
+        >>> PBIL(alpha=0.1, selection=Truncation(best=1, of=10), border="1/n")
+    """
+
+    name = "pbil"
+    alpha: float | Schedule
+    selection: Tournament | Truncation = field(default=Tournament(5))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.alpha):
+            self._set("alpha", learning_rate("alpha", self.alpha))
+        if not isinstance(self.selection, Tournament | Truncation):
+            raise InputError(
+                f"selection must be Tournament(count) or Truncation(best, of), not {self.selection!r}"
+            )
+
+    @classmethod
+    def from_options(
+        cls,
+        alpha: Annotated[float, Option("PBIL's learning rate.")],
+        tournaments: Annotated[
+            int | None, Option("PBIL's λ, the tournaments in an iteration; 5 by default.")
+        ] = None,
+        best: Best = None,  # type: ignore[assignment]
+        of: Of = None,  # type: ignore[assignment]
+        border: Border = None,
+        initial: Initial = None,
+    ) -> "PBIL":
+        if best is None and of is None:
+            return cls(
+                alpha,
+                cls.selection if tournaments is None else Tournament(tournaments),
+                border=border,
+                initial=initial,
+            )
+        if tournaments is not None or best is None or of is None:
+            raise InputError("PBIL takes either tournaments, or both best and of")
+        return cls(alpha, Truncation(best, of), border=border, initial=initial)
+
+    @property
+    def rule(self) -> Rule:
+        if callable(self.alpha):
+            return _ScheduledRule(self.border is not None, self.selection, self.alpha)
+        return LearningRule(self.border is not None, self.selection)
+
+    @property
+    def rule_numbers(self) -> dict[str, int]:
+        return {} if callable(self.alpha) else share_numbers("rate", self.alpha)
+
+    @property
+    def drift_size(self) -> float:
+        alpha = _early_mean(self.alpha) if callable(self.alpha) else self.alpha
+        return math.sqrt(self.selection.selected) / alpha
+
+
+def _early_mean(schedule: Schedule) -> float:
+    """The mean rate of the first 1,000 iterations."""
+    try:
+        with jax.enable_x64(True):
+            rates = np.asarray(
+                jax.vmap(lambda count: jnp.asarray(schedule(count), np.float64))(np.arange(1000))
+            )
+    except Exception as error:
+        raise InputError(
+            f"alpha must be a number or a schedule that JAX can trace: {type(error).__name__}"
+        ) from error
+    if rates.shape != (1000,) or not ((rates >= 0) & (rates <= 1)).all():
+        raise InputError("the schedule for alpha must give one number in [0, 1] at each iteration")
+    return max(float(rates.mean()), SMALLEST_RATE)

@@ -1,0 +1,129 @@
+"""How a tile of runs is held in arrays. Step functions are written against `Layout`.
+
+Loci come in groups of eight: locus 8g + k is bit k of the word of group g. The kinds of array are
+
+    per run      [slots]
+    words        [groups, slots]       one individual, padded with zeros
+    per locus    [8, groups, slots]
+    per sample   [samples, ...]        any of the above
+
+In a GPU kernel the leading axes are tuples of two-dimensional arrays instead. So step functions cross
+them with `each`, with indexing or with the layout's methods, which work on both.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.deferred import Array, jax, jnp, lax
+
+GROUP = 8
+_UNROLLED = 16
+
+
+def each(function: Callable[..., Any], *stacks: Array) -> Array:
+    """Apply an elementwise function along the leading axis of per-locus or per-sample values."""
+    return jax.tree.map(function, *stacks)
+
+
+def group_count(n: int) -> int:
+    return -(-n // GROUP)
+
+
+def to_loci(values: NDArray) -> NDArray:
+    """[..., n] as a per-locus table [..., 8, groups, 1], padded with zeros."""
+    n = values.shape[-1]
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -n % GROUP)])
+    return np.ascontiguousarray(padded.reshape(*values.shape[:-1], -1, GROUP).swapaxes(-1, -2))[..., None]
+
+
+def from_loci(values: NDArray, n: int) -> NDArray:
+    """[..., 8, groups] as [..., n]."""
+    return values.swapaxes(-1, -2).reshape(*values.shape[:-2], GROUP * values.shape[-1])[..., :n]
+
+
+def to_words(bits: NDArray) -> NDArray:
+    """Zeros and ones [..., n] as uint8[..., groups]."""
+    return np.packbits(bits.astype(bool), axis=-1, bitorder="little")
+
+
+def from_words(words: NDArray, n: int) -> NDArray:
+    return np.unpackbits(words, axis=-1, count=n, bitorder="little")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The layout under XLA, which keeps values in the narrowest type that holds them."""
+
+    n: int
+
+    @property
+    def groups(self) -> int:
+        return group_count(self.n)
+
+    def integer_type(self, largest: int) -> Any:
+        """A signed type for values up to `largest` in size."""
+        return np.int8 if largest < 2**7 else np.int16 if largest < 2**15 else np.int32
+
+    def keep(self, values: Any) -> Any:
+        """Store `values` once. XLA would otherwise compute them again for each reader."""
+        return lax.optimization_barrier(values)
+
+    def group_index(self) -> Array:
+        return lax.broadcasted_iota(np.int32, (self.groups, 1), 0)
+
+    def sample_index(self, count: int) -> Array:
+        """0 … count − 1, as per-sample, per-run values."""
+        return lax.broadcasted_iota(np.int32, (count, 1), 0)
+
+    def spread(self, per_run: Array) -> Array:
+        """Per-run values, made to broadcast against words."""
+        return per_run[..., None, :]
+
+    def count_ones(self, words: Array) -> Array:
+        return lax.population_count(words)
+
+    def over_groups(self, operation: str, values: Array) -> Array:
+        """Reduce words, or values shaped like them, to per-run values by "add", "min" or "max"."""
+        return self.keep(_reduce(operation, values, values.ndim - 2))
+
+    def over_samples(self, operation: str, values: Array) -> Array:
+        return _reduce(operation, values, 0)
+
+    def over_loci(self, operation: str, values: Array) -> Array:
+        return self.over_groups(operation, self.keep(_reduce(operation, values, 0)))
+
+    def part_pairs(self, pairs: Array, samples: int) -> Array:
+        """The words of each sample, from uint32 values that hold two samples in their two lowest bytes."""
+        both = self.keep(pairs.astype(np.uint16))[:, None] >> np.array([0, 8], np.uint16)[:, None, None]
+        return self.keep(both.astype(np.uint8).reshape(-1, *both.shape[2:])[:samples])
+
+    def tally(self, words: Array) -> Array:
+        """For each locus, how many of these samples have a one."""
+        masks = (1 << np.arange(GROUP, dtype=np.uint8))[:, None, None]
+        ones = (words[:, None] & masks != 0).astype(self.integer_type(len(words)))
+        total = _reduce("add", ones, 0)
+        return total if len(words) == 1 else self.keep(total)
+
+    def unpack(self, words: Array) -> Array:
+        """Words [..., groups, slots] as zeros and ones, uint8[..., n, slots]."""
+        masks = (1 << np.arange(GROUP, dtype=np.uint8))[:, None]
+        bits = self.keep((words[..., None, :] & masks != 0).astype(np.uint8))
+        return bits.reshape(*words.shape[:-2], -1, words.shape[-1])[..., : self.n, :]
+
+
+def combine(operation: str) -> Callable[[Array, Array], Array]:
+    return getattr(lax, operation)
+
+
+def _reduce(operation: str, values: Array, axis: int) -> Array:
+    length = values.shape[axis]
+    if length <= _UNROLLED and axis == 0:
+        return functools.reduce(combine(operation), (values[i] for i in range(length)))
+    if operation == "add":
+        return jnp.sum(values, axis, dtype=values.dtype)
+    return getattr(jnp, operation)(values, axis)

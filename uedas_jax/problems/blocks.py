@@ -1,0 +1,84 @@
+"""Functions in which the positions of the ones matter. Their scores lie in 0 … n."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from uedas_jax.bits import GROUP
+from uedas_jax.checks import InputError, whole_number
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Benchmark, Samples, one_digit
+
+
+@dataclass(frozen=True)
+class _UpToN(Benchmark):
+    @property
+    def optimum(self) -> int:
+        return self.n
+
+    @property
+    def observed_bits(self) -> int:
+        return self.n.bit_length()
+
+    def _first_break(self, samples: Samples, breaks: Array, bonus: Array = 0) -> Array:
+        """The first locus that is set in the words `breaks`, plus its group's `bonus`, or else n."""
+        layout = samples.layout
+        kind = layout.integer_type(self.n + 2 * GROUP)
+        within = (layout.count_ones(~breaks & breaks - 1) + bonus).astype(kind)
+        locus = jnp.where(breaks == 0, self.n, (GROUP * layout.group_index()).astype(kind) + within)
+        return one_digit(jnp.minimum(layout.over_groups("min", locus), self.n))
+
+
+@dataclass(frozen=True)
+class LeadingOnes(_UpToN):
+    """The number of ones before the first zero."""
+
+    name = "leadingones"
+
+    def score(self, samples: Samples) -> Array:
+        return self._first_break(samples, ~samples.words)
+
+
+@dataclass(frozen=True)
+class DeceptiveLeadingBlocks(_UpToN):
+    """With b leading pairs `11`: n at the optimum, 2b + 1 if the next pair is `00`, and 2b otherwise."""
+
+    name = "deceptiveleadingblocks"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n % 2:
+            raise InputError(f"DeceptiveLeadingBlocks needs an even n, not {self.n}")
+
+    def score(self, samples: Samples) -> Array:
+        words = samples.words
+        unsolved = ~(words & words >> 1) & 0x55
+        is_deceived = (words | words >> 1) & unsolved & -unsolved == 0
+        return self._first_break(samples, unsolved, is_deceived.astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Trap(_UpToN):
+    """The sum over blocks of k bits with u ones: k if u = k, and k − 1 − u otherwise."""
+
+    name = "trap"
+    k: Annotated[int, Option("Length of Trap's blocks.")]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "k", whole_number("k", self.k, 1, self.n))
+        if self.n % self.k:
+            raise InputError(f"Trap needs an n that is a multiple of k, not n = {self.n} and k = {self.k}")
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 2 * self.n
+
+    def score(self, samples: Samples) -> Array:
+        layout = samples.layout
+        bits = layout.unpack(samples.words).astype(layout.integer_type(self.k))
+        ones = layout.over_groups("add", bits.reshape(len(bits), -1, self.k, bits.shape[-1]))
+        worth = jnp.where(ones == self.k, self.k, self.k - 1 - ones)
+        return one_digit(layout.over_groups("add", worth.astype(layout.integer_type(self.n))))

@@ -1,0 +1,202 @@
+"""Linear functions. Each judges a tournament from the pair's difference, without scoring either."""
+
+import functools
+import operator
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated
+
+import numpy as np
+
+from uedas_jax.bits import GROUP, Layout, each, to_loci
+from uedas_jax.checks import InputError, whole_number
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.options import Option
+from uedas_jax.problems.base import (
+    MOST_BITS,
+    Benchmark,
+    Data,
+    Problem,
+    Samples,
+    Scorer,
+    carry,
+    matches_pattern,
+    one_digit,
+    pattern_data,
+    verdicts,
+)
+from uedas_jax.problems.weights import IntegerWeights
+
+
+class _LinearScorer(Scorer):
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def is_optimal(self, samples: Samples) -> Array:
+        return matches_pattern(samples)
+
+    def first_wins(self, samples: Samples) -> Array:
+        compare = functools.partial(self.compare, samples.layout, samples.data)
+        return each(compare, samples.words[0::2], samples.words[1::2])
+
+    def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
+        """Whether the words `first` are at least as fit as `second`."""
+        raise NotImplementedError
+
+
+def count_ones(samples: Samples) -> Array:
+    layout = samples.layout
+    return layout.over_groups("add", layout.count_ones(samples.words).astype(layout.integer_type(layout.n)))
+
+
+@dataclass(frozen=True)
+class OneMax(Benchmark, _LinearScorer):
+    """The number of ones."""
+
+    name = "onemax"
+
+    @property
+    def optimum(self) -> int:
+        return self.n
+
+    @property
+    def observed_bits(self) -> int:
+        return self.n.bit_length()
+
+    def score(self, samples: Samples) -> Array:
+        return one_digit(count_ones(samples))
+
+    def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
+        lead = (layout.count_ones(first) - layout.count_ones(second)).astype(layout.integer_type(GROUP))
+        return layout.over_groups("add", lead.astype(layout.integer_type(self.n))) >= 0
+
+
+@dataclass(frozen=True)
+class BinVal(Benchmark, _LinearScorer):
+    """Σ 2ⁱ x[i], exact for every n: the last bit is the most significant."""
+
+    name = "binval"
+
+    @property
+    def optimum(self) -> int:
+        return 2**self.n - 1
+
+    @property
+    def digit_bits(self) -> int:
+        return GROUP
+
+    def score(self, samples: Samples) -> Array:
+        return samples.words
+
+    def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
+        place = layout.group_index().astype(layout.integer_type(2 * layout.groups))
+        return layout.over_groups("max", verdicts(first, second, place)) & 1 == 0
+
+
+@dataclass(frozen=True)
+class _WeightedSum(_LinearScorer):
+    """The sizes of the weights, summed over the loci that are right. This is never negative."""
+
+    n: int
+    bits: int
+
+    @property
+    def digit_bits(self) -> int:
+        return self.bits
+
+    def score(self, samples: Samples) -> Array:
+        sums = [
+            samples.layout.over_groups("add", _weigh(~(samples.words ^ samples.data["target"]), digit))
+            for digit in samples.data["weights"]
+        ]
+        return carry(jnp.stack(sums, axis=-2), self.bits)
+
+    def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
+        lead: Array = 0
+        for digit in data["weights"]:
+            shortfalls = _weigh(second ^ data["target"], digit) - _weigh(first ^ data["target"], digit)
+            lead = layout.over_groups("add", shortfalls) + (lead >> self.bits)
+        return lead >= 0
+
+
+def _weigh(words: Array, weights: Array) -> Array:
+    wide = words.astype(np.int32)
+    return functools.reduce(
+        operator.add, (jnp.where(wide & 1 << k != 0, weights[k], 0) for k in range(GROUP))
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Linear(Problem):
+    """Σ weights[i] x[i]. Weights may be zero or negative.
+
+    Whole weights of any size are exact. Others are rounded to the tenth significant digit of the
+    smallest nonzero weight, after which comparisons are exact.
+    """
+
+    name = "linear"
+    weights: Annotated[Sequence[float], Option("Weights of a linear function, such as 1,2,3.", "numbers")]
+
+    def __post_init__(self) -> None:
+        weights = np.asarray(self.weights, object)
+        if weights.ndim != 1:
+            raise InputError(f"weights must be a flat list of numbers, not of shape {weights.shape}")
+        object.__setattr__(self, "n", whole_number("the number of weights", len(weights), 1, MOST_BITS))
+        object.__setattr__(self, "weights", tuple(w.item() if hasattr(w, "item") else w for w in weights))
+        _ = self.integer_weights
+
+    def __repr__(self) -> str:
+        return f"Linear({reprlib.repr(list(self.weights))})"
+
+    @functools.cached_property
+    def integer_weights(self) -> IntegerWeights:
+        return IntegerWeights.of(list(self.weights))
+
+    @property
+    def optimum(self) -> int | float:
+        return self.integer_weights.to_number(self.integer_weights.total + self.offset)
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return _WeightedSum(self.n, self.integer_weights.digit_bits)
+
+    @functools.cached_property
+    def data(self) -> Data:
+        signs = self.integer_weights.signs
+        return {"weights": to_loci(self.integer_weights.digits()), **pattern_data(signs > 0, signs != 0)}
+
+    @property
+    def unit(self) -> Fraction:
+        return self.integer_weights.unit
+
+    @property
+    def offset(self) -> int:
+        return self.integer_weights.negative_total
+
+
+@dataclass(frozen=True)
+class Flat(Benchmark, _LinearScorer):
+    """Zero everywhere, so that every individual is optimal and only genetic drift moves the frequencies."""
+
+    name = "flat"
+
+    @property
+    def optimum(self) -> int:
+        return 0
+
+    @property
+    def observed_bits(self) -> int:
+        return 0
+
+    @property
+    def data(self) -> Data:
+        return pattern_data(np.zeros(self.n), np.zeros(self.n))
+
+    def score(self, samples: Samples) -> Array:
+        return jnp.zeros_like(samples.words[:, :1], np.int32)
+
+    def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
+        return layout.over_groups("max", first & 0) == 0

@@ -1,0 +1,118 @@
+"""The weight of a cut, as a fitness function."""
+
+import functools
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Any
+
+import numpy as np
+
+from uedas_jax.checks import InputError, real_number, whole_number
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.graphs.graph import Graph
+from uedas_jax.options import Option
+from uedas_jax.problems.base import MOST_BITS, Data, KnownOptimum, Problem, Samples, Scorer, carry
+from uedas_jax.problems.weights import IntegerWeights
+
+MOST_EDGES = 2**24
+
+
+@dataclass(frozen=True)
+class _CutScorer(Scorer):
+    """The sizes of the weights, summed over positive edges that are cut and negative ones that are not."""
+
+    n: int
+    edges: int
+    bits: int
+
+    @property
+    def digit_bits(self) -> int:
+        return self.bits
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.n + 2 * self.edges
+
+    def score(self, samples: Samples) -> Array:
+        layout, data = samples.layout, samples.data
+        sides = layout.unpack(samples.words)
+        tails, heads = (sides.at[:, ends].get(mode="promise_in_bounds") for ends in data["ends"])
+        counted = tails ^ heads != data["is_negative"]
+        sums = [layout.over_groups("add", jnp.where(counted, digit, 0)) for digit in data["weights"]]
+        return carry(jnp.stack(sums, axis=-2), self.bits)
+
+
+class MaxCut(Problem):
+    """The total weight of the edges whose ends differ. Real weights are rounded as `Linear`'s are.
+
+    Args:
+        optimum: The best cut, or any target. Without it, success is unknown.
+    """
+
+    name = "maxcut"
+
+    def __init__(self, graph: Graph, optimum: float | None = None) -> None:
+        if not isinstance(graph, Graph):
+            raise InputError(f"MaxCut needs a Graph, such as read_graph gives, not a {type(graph).__name__}")
+        self.graph = graph
+        self.n = whole_number("the number of vertices", graph.n, 1, MOST_BITS)
+        whole_number("the number of edges", len(graph.edges), 0, MOST_EDGES)
+        if optimum is not None:
+            real_number("optimum", optimum)
+        self._optimum = optimum
+        # A weightless loop keeps the arrays from being empty.
+        self._ends = graph.edges.T if len(graph.edges) else np.zeros((2, 1), np.int32)
+        self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
+        _ = self.data
+
+    @classmethod
+    def from_options(
+        cls, graph: Annotated[str, Option("A graph file.", "text")], optimum: KnownOptimum = None
+    ) -> "MaxCut":
+        from uedas_jax.graphs.reading import read_graph
+
+        return cls(read_graph(graph), optimum)
+
+    def __repr__(self) -> str:
+        return f"MaxCut({self.graph!r}, optimum={self.optimum})"
+
+    @property
+    def optimum(self) -> Any:
+        return self._optimum
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return _CutScorer(self.n, self._ends.shape[1], self._weights.digit_bits)
+
+    @functools.cached_property
+    def data(self) -> Data:
+        weights = self._weights
+        data = {
+            "ends": np.ascontiguousarray(self._ends),
+            "is_negative": (weights.signs < 0).astype(np.uint8)[:, None],
+            "weights": weights.digits()[..., None],
+        }
+        if self.optimum is not None:
+            data["optimum"] = weights.digits([self._lowest_optimal_score()])
+        return data
+
+    def _lowest_optimal_score(self) -> int:
+        # A cut computed from the weights as given differs from ours by their rounding and its own.
+        given = self.graph.weights
+        slack = 0.0
+        if given.dtype.kind == "f":
+            rounded = np.array(self._weights.multiples, float) * float(self.unit)
+            slack = abs(rounded - given).sum() + 1e-13 * abs(given).sum()
+        score = math.ceil((Fraction(str(self.optimum)) - Fraction(slack)) / self.unit) - self.offset
+        if score > self._weights.total:
+            raise InputError(f"optimum {self.optimum} exceeds the sum of the graph's positive weights")
+        return max(score, 0)
+
+    @property
+    def unit(self) -> Fraction:
+        return self._weights.unit
+
+    @property
+    def offset(self) -> int:
+        return self._weights.negative_total

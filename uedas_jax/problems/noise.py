@@ -1,0 +1,205 @@
+"""Noise around any problem. The algorithm sees the noisy fitness; success is judged on the true one."""
+
+import dataclasses
+import functools
+import math
+import statistics
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax import fixed_point, sampling
+from uedas_jax.bits import GROUP
+from uedas_jax.checks import InputError, real_number
+from uedas_jax.deferred import Array, jax, jnp, lax
+from uedas_jax.problems.base import Data, Problem, Samples, Scorer, carry, one_digit, score_words
+from uedas_jax.sampling import Use
+
+
+@dataclass(frozen=True)
+class _NoisyScorer(Scorer):
+    inner: Scorer
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "n", self.inner.n)
+
+    @property
+    def digit_bits(self) -> int:
+        return self.inner.digit_bits
+
+    @property
+    def observed_bits(self) -> int:
+        return self.inner.observed_bits
+
+    @property
+    def x64(self) -> bool:
+        return self.inner.x64
+
+    @property
+    def scratch_bytes(self) -> int:
+        return 2 * self.inner.scratch_bytes
+
+    def score(self, samples: Samples) -> Array:
+        return self.inner.score(samples)
+
+    def is_optimal(self, samples: Samples) -> Array:
+        return self.inner.is_optimal(samples)
+
+    def is_undefined(self, samples: Samples) -> Array | None:
+        undefined = self.inner.is_undefined(samples)
+        return None if undefined is None else undefined | jnp.isnan(samples.observed[:, 0])
+
+
+@dataclass(frozen=True)
+class Noise(Problem):
+    """The same problem as `problem`, seen through noise."""
+
+    problem: Problem
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.problem, Problem):
+            raise InputError(f"noise goes around a problem, such as OneMax(100), not {self.problem!r}")
+        if self._noise_data.keys() & self.problem.data.keys():
+            raise InputError(f"the problem already has {type(self).__name__}; give each kind of noise once")
+        object.__setattr__(self, "n", self.problem.n)
+
+    @property
+    def _noise_data(self) -> Data:
+        raise NotImplementedError
+
+    @property
+    def optimum(self) -> Any:
+        return self.problem.optimum
+
+    @functools.cached_property
+    def data(self) -> Data:
+        return self.problem.data | self._noise_data
+
+    @property
+    def unit(self) -> Fraction:
+        return self.problem.unit
+
+    @property
+    def offset(self) -> int:
+        return self.problem.offset
+
+
+@dataclass(frozen=True)
+class _FlippedScorer(_NoisyScorer):
+    def observe(self, samples: Samples) -> Array:
+        chance, layout = samples.chance, samples.layout
+        assert chance is not None
+        dither = layout.keep(chance.per_run(Use.FLIPS)[0].astype(np.int32))
+        rates = jnp.broadcast_to(samples.data["flip_rate"], (GROUP, 1, 1))
+        differ, either = (
+            sampling.thresholds(layout, odds, rates, dither, stored=True)
+            for odds in (sampling.differ_odds, sampling.either_odds)
+        )
+        flips = sampling.draw_samples(chance, Use.FLIPS, len(samples.words), differ, either)
+        flipped = samples.words ^ sampling.without_padding(layout, flips)
+        return dataclasses.replace(samples, words=flipped, scorer=self.inner).observed
+
+
+@dataclass(frozen=True)
+class BitFlipNoise(Noise):
+    """Prior noise: before each evaluation, each bit of a copy is flipped with probability `rate`."""
+
+    rate: float
+
+    @property
+    def _noise_data(self) -> Data:
+        rate = real_number("the flip rate", self.rate, 0, 1)
+        return {"flip_rate": np.int32(round(rate * fixed_point.ONE))}
+
+    @property
+    def scorer(self) -> Scorer:
+        return _FlippedScorer(self.problem.scorer)
+
+
+# |z| is read from a table of the inverse normal distribution, in integers so that all devices agree. Each
+# halving of the tail probability has its own row of cells, and values are interpolated within a cell.
+_CELL_BITS = 7
+_WITHIN_BITS = 11
+_TABLE_BITS = 24  # σ is between 2²³ and 2²⁴ in the table's units
+_FRACTION_BITS = 30  # noise is cut off this far below the problem's own unit
+
+
+@functools.cache
+def _normal_quantiles() -> NDArray:
+    """[32, cells + 1]: |z| where the two-sided tail probability is (1 + cell/cells) / 2^(row + 1)."""
+    cells = np.arange(2**_CELL_BITS + 1) / 2**_CELL_BITS
+    tails = (1 + cells) / 2.0 ** np.arange(1, 33)[:, None]
+    return abs(np.vectorize(statistics.NormalDist().inv_cdf)(tails / 2))
+
+
+@dataclass(frozen=True)
+class _GaussianScorer(_NoisyScorer):
+    @property
+    def observed_bits(self) -> int:
+        return 32
+
+    def observe(self, samples: Samples) -> Array:
+        size, sign = self._draw(samples)
+        score, exponent, bits = self.inner.observe(samples), samples.data["noise_exponent"], self.digit_bits
+        if self.x64:
+            return score.astype(np.float64) + one_digit(sign * size) * samples.data["noise_unit"]
+        # The score gains fraction digits, and size × 2^exponent is cut into digits of the same base.
+        fractions = -(-_FRACTION_BITS // bits)
+        places = lax.broadcasted_iota(np.int32, (fractions + score.shape[-2], 1), 0) - fractions
+        shift = exponent - bits * places
+        shifted = lax.shift_left(*jnp.broadcast_arrays(one_digit(size), jnp.clip(shift, 0, 31)))
+        digits = (shifted >> jnp.clip(-shift, 0, 31)) & jnp.where(places == places[-1], -1, (1 << bits) - 1)
+        extended = jnp.pad(score.astype(np.int32), ((0, 0), (fractions, 0), (0, 0)))
+        return samples.layout.keep(carry(extended + one_digit(sign) * digits, bits))
+
+    def _draw(self, samples: Samples) -> tuple[Array, Array]:
+        """The size and sign of each sample's noise, int32[samples, slots]."""
+        chance, layout, table = samples.chance, samples.layout, samples.data["noise_table"]
+        assert chance is not None
+        word = layout.keep(chance.per_run(Use.GAUSSIAN, layout.sample_index(len(samples.words)))[0])
+        tail = word | np.uint32(1)
+        row = lax.clz(tail)
+        position = ((tail << row << 1) >> 32 - _CELL_BITS - _WITHIN_BITS).astype(np.int32)
+        cell = row.astype(np.int32) * (2**_CELL_BITS + 1) + (position >> _WITHIN_BITS)
+        start, end = (table.at[cell + step].get(mode="promise_in_bounds") for step in (0, 1))
+        middle = 2 * (position & 2**_WITHIN_BITS - 1) + 1
+        size = start - ((start - end) * middle >> _WITHIN_BITS + 1)
+        return layout.keep(size), 1 - 2 * (word & 1).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class GaussianNoise(Noise):
+    """Posterior noise: a fresh normal variate of standard deviation `sigma` is added to each evaluation.
+
+    The variate follows the normal quantiles to within 10⁻⁵ σ, out to 6.3 σ.
+    """
+
+    sigma: float
+
+    @functools.cached_property
+    def _noise_data(self) -> Data:
+        spread = Fraction(real_number("sigma", self.sigma, 0)) / self.problem.unit
+        magnitude = spread.numerator.bit_length() - spread.denominator.bit_length() + 1
+        exponent = max(magnitude - _TABLE_BITS, -_FRACTION_BITS)
+        if not self.problem.scorer.x64 and magnitude > self._largest_magnitude():
+            limit = float(2 ** (self._largest_magnitude() - 1) * self.problem.unit)
+            raise InputError(f"sigma must be below {limit:.3g} for this problem, not {self.sigma}")
+        table = np.rint(_normal_quantiles().ravel() * float(spread / Fraction(2) ** exponent)).astype(
+            np.int32
+        )
+        data = {"noise_table": table, "noise_exponent": np.int32(exponent)}
+        return data | ({"noise_unit": np.float64(math.ldexp(1, exponent))} if self.problem.scorer.x64 else {})
+
+    def _largest_magnitude(self) -> int:
+        """The highest digit of the score must hold 6.4 σ as well."""
+        scorer = self.problem.scorer
+        words = jax.ShapeDtypeStruct((1, -(-scorer.n // GROUP), 1), np.uint8)
+        digits = jax.eval_shape(functools.partial(score_words, scorer), words, self.problem.data).shape[-2]
+        return 27 + scorer.digit_bits * (digits - 1)
+
+    @property
+    def scorer(self) -> Scorer:
+        return _GaussianScorer(self.problem.scorer)

@@ -1,0 +1,62 @@
+"""Functions of the number of ones, |x|, with a trap before the optimum."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated
+
+import numpy as np
+
+from uedas_jax.checks import whole_number
+from uedas_jax.deferred import Array, jnp
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Benchmark, Samples, one_digit
+from uedas_jax.problems.linear import count_ones
+
+
+@dataclass(frozen=True)
+class Jump(Benchmark):
+    """k + |x| if |x| ≤ n − k or |x| = n, and n − |x| in the gap between."""
+
+    name = "jump"
+    k: Annotated[int, Option("Width of Jump's gap.")]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "k", whole_number("k", self.k, 1, self.n))
+
+    @property
+    def optimum(self) -> int:
+        return self.n + self.k
+
+    @property
+    def observed_bits(self) -> int:
+        return self.optimum.bit_length()
+
+    def score(self, samples: Samples) -> Array:
+        ones = count_ones(samples).astype(np.int32)
+        return one_digit(
+            jnp.where((ones <= self.n - self.k) | (ones == self.n), self.k + ones, self.n - ones)
+        )
+
+
+@dataclass(frozen=True)
+class Cliff(Benchmark):
+    """|x| if |x| ≤ 2n/3, and |x| − n/3 + ½ beyond."""
+
+    name = "cliff"
+
+    @property
+    def optimum(self) -> float:
+        return (4 * self.n + 3) / 6
+
+    @property
+    def unit(self) -> Fraction:
+        return Fraction(1, 6)
+
+    @property
+    def observed_bits(self) -> int:
+        return (4 * self.n + 3).bit_length()
+
+    def score(self, samples: Samples) -> Array:
+        sixths = 6 * count_ones(samples).astype(np.int32)
+        return one_digit(jnp.where(sixths <= 4 * self.n, sixths, sixths - 2 * self.n + 3))

@@ -1,0 +1,1 @@
+"""Plain NumPy results and their statistics. Nothing here imports JAX."""
