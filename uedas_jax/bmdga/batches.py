@@ -1,0 +1,200 @@
+"""From the problems that a user lists to the scheduler's batches, and back to one result."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax import streams
+from uedas_jax.bmdga.alleles import MAX_GENE_SIZE, bits_of, gene_count
+from uedas_jax.bmdga.cuts import cut_scale, shared_cut, stacked_cuts
+from uedas_jax.bmdga.fitness import Fitness, Scale
+from uedas_jax.bmdga.polynomials import Polynomial, monomials, polynomial_scale
+from uedas_jax.bmdga.stacks import MAX_STACKED_VERTICES
+from uedas_jax.checks import InputError, seed_number, whole_number
+from uedas_jax.engine.program import Program, Tree
+from uedas_jax.engine.scheduler import Batch, stream_batch
+from uedas_jax.graphs.graph import Graph
+
+Problem = Graph | Polynomial
+MAX_PROBABILITIES = 2**28  # held at once, over all jobs
+MAX_STATE = 2**24  # probabilities of one job, since a tile holds several copies for each slot
+
+STOP_REASONS = ("skipped", "halted", "converged", "max_steps")
+SKIPPED, HALTED, CONVERGED, MAX_STEPS = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """What `flow` and `network` found. Problems smaller than the largest are padded with zeros.
+
+    Attributes:
+        cuts: [graphs, starts], recomputed from the partitions. For a polynomial, its value.
+        partitions: int8[graphs, starts, n].
+        steps: [graphs, starts]: a flow's steps, or the network's sweeps.
+        stop_reason: [graphs, starts]: "converged" or "max_steps"; or, once `halt` was set, "halted" for
+            a job that was running and "skipped", with a partition of zeros, for one that had not begun.
+        psi: [graphs, starts, genes, alleles]: a flow's last state, if it was recorded.
+        trajectory: [graphs, starts, records, genes, alleles]: its states at the recorded steps.
+        mean_fitness: [graphs, starts, records]: their expected cuts, Pf − C.
+    """
+
+    cuts: NDArray
+    partitions: NDArray
+    steps: NDArray
+    stop_reason: NDArray
+    psi: NDArray | None = None
+    trajectory: NDArray | None = None
+    mean_fitness: NDArray | None = None
+
+
+def checked_problem(problem: Any, gene_size: Any) -> tuple[int, int]:
+    """The gene size and the number of genes."""
+    if not isinstance(problem, Graph | Polynomial):
+        raise InputError(
+            f"expected a Graph or a Polynomial, not {type(problem).__name__}; "
+            "make a graph with read_graph, Graph.from_edges, Graph.from_networkx or Graph.from_matrix"
+        )
+    gene_size = whole_number("gene_size", gene_size, 1, MAX_GENE_SIZE)
+    genes = gene_count(problem.n, gene_size)
+    check_memory(genes * 2**gene_size, "gene_size", MAX_STATE)
+    return gene_size, genes
+
+
+def check_memory(probabilities: int, remedy: str, limit: int = MAX_PROBABILITIES) -> None:
+    if probabilities > limit:
+        raise InputError(
+            f"this needs {probabilities:,} probabilities, and the limit is {limit:,}; lower {remedy}"
+        )
+
+
+def scale_of(problem: Problem) -> tuple[Scale, bool]:
+    """The scale of the weights, and whether the problem is a graph with all weights alike."""
+    return cut_scale(problem) if isinstance(problem, Graph) else (polynomial_scale(problem), False)
+
+
+def shared_fitness(problem: Problem, scale: Scale, gene_size: int, dtype: Any = np.float64) -> Fitness:
+    if isinstance(problem, Graph):
+        return shared_cut(problem, scale, gene_size, dtype)
+    return monomials(problem, gene_size)
+
+
+class Group(NamedTuple):
+    """Problems that share tiles. Each one's shape and type depend on that problem alone."""
+
+    members: NDArray
+    genes: int
+    dtype: type
+    is_stacked: bool
+    is_unweighted: bool
+
+
+class Jobs:
+    """Several starts on each of several problems."""
+
+    def __init__(
+        self, problems: Any, gene_size: int, starts: int, seed: int, first_graph: int, first_start: int
+    ) -> None:
+        is_listed = isinstance(problems, Iterable) and not hasattr(problems, "number_of_nodes")
+        self.problems: list[Problem] = list(problems) if is_listed else [problems]
+        if not self.problems:
+            raise InputError("there are no graphs; give one Graph or a list of them")
+        sizes, self._genes = zip(*(checked_problem(each, gene_size) for each in self.problems), strict=True)
+        self.gene_size: int = sizes[0]
+        self.n = max(problem.n for problem in self.problems)
+        self.shape = len(self.problems), whole_number("starts", starts, 1, 2**31)
+        self.psi_shape = *self.shape, max(self._genes), 2**self.gene_size
+        check_memory(int(np.prod(self.psi_shape, dtype=object)), "starts, gene_size or the number of graphs")
+        self._seed = seed_number(seed)
+        self._first_graph = whole_number("first_graph", first_graph, 0, 2**62)
+        self._first_start = whole_number("first_start", first_start, 0, 2**31)
+        self.scales, self._unweighted = zip(*map(scale_of, self.problems), strict=True)
+
+    def for_each_job(self, values: NDArray, axes: int) -> NDArray:
+        """A user's initial values, whose last `axes` axes describe one job, as [graphs, starts, ...]."""
+        try:
+            return np.broadcast_to(values, (*self.shape, *values.shape[-axes:]))
+        except ValueError:
+            raise InputError(
+                f"initial holds states of shape {list(values.shape[:-axes])}, which does not fit "
+                f"[graphs, starts] = {list(self.shape)}; set starts to match"
+            ) from None
+
+    def words(self, graphs: NDArray, starts: NDArray, count: int, purpose: streams.Purpose) -> NDArray:
+        """uint32[jobs, count]: random words of each job's own, different for each gene size."""
+        keys = streams.job_keys(self._seed, self._first_graph + graphs, purpose, self._first_start + starts)
+        counter = np.arange(-(-count // 4), dtype=np.uint32)
+        words = streams.draw(keys.T[:, :, None], counter, np.uint32(self.gene_size))
+        return np.stack(words, axis=-1).reshape(len(keys), -1)[:, :count]
+
+    def groups(self, dtypes: Sequence[type]) -> list[Group]:
+        members: dict[tuple, list[int]] = {}
+        for i, problem in enumerate(self.problems):
+            is_stacked = isinstance(problem, Graph) and problem.n <= MAX_STACKED_VERTICES
+            key = self._genes[i], dtypes[i], is_stacked, self._unweighted[i], None if is_stacked else i
+            members.setdefault(key, []).append(i)
+        return [Group(np.array(numbers), *key[:-1]) for key, numbers in members.items()]
+
+    def run(
+        self,
+        group: Group,
+        program: Program,
+        describe: Callable[[NDArray, NDArray], Tree],
+        settings: Tree,
+        devices: Sequence[jax.Device] | None,
+        halt: threading.Event | None,
+        chosen: NDArray | None = None,
+    ) -> Iterable[tuple[tuple[NDArray, NDArray], Tree]]:
+        """Yields the places (graphs, starts) of finished jobs and their reports.
+
+        The program's jobs are `(describe(graphs, starts), fitness)` and its shared arrays are
+        `(settings, fitness)`, with None for the fitness in one of the two. `chosen` is bool[graphs, starts].
+        """
+        count = len(group.members) * self.shape[1]
+        listed = np.arange(count) if chosen is None else np.flatnonzero(chosen[group.members])
+        if not len(listed):
+            return
+
+        def places(numbers: NDArray) -> tuple[NDArray, NDArray]:
+            return group.members[listed[numbers] // self.shape[1]], listed[numbers] % self.shape[1]
+
+        def jobs(numbers: NDArray) -> Tree:
+            graphs, starts = places(numbers)
+            return describe(graphs, starts), self._stack(group, graphs) if group.is_stacked else None
+
+        first, shared = group.members[0], None
+        if not group.is_stacked:
+            shared = shared_fitness(self.problems[first], self.scales[first], self.gene_size, group.dtype)
+        batch = Batch(program, len(listed), jobs, (settings, shared), halt or threading.Event())
+        with contextlib.closing(stream_batch(batch, devices)) as stream:
+            for reports in stream:
+                yield places(reports.jobs), reports.values
+
+    def _stack(self, group: Group, graphs: NDArray) -> Tree:
+        distinct, repeats = np.unique(graphs, return_inverse=True)
+        problems: list[Any] = [self.problems[i] for i in distinct]
+        scales = [self.scales[i] for i in distinct]
+        cuts = stacked_cuts(problems, scales, self.gene_size, group.dtype, group.is_unweighted)
+        return jax.tree.map(lambda table: table[repeats], cuts)
+
+    def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:
+        partitions = bits_of(alleles, self.gene_size)[..., : self.n]
+        cuts = []
+        for problem, sides in zip(self.problems, partitions, strict=True):
+            sides[:, problem.n :] = 0
+            value = problem.cut if isinstance(problem, Graph) else problem
+            cuts.append(value(sides[:, : problem.n].view(bool)))
+        return Cuts(np.array(cuts), partitions, steps, np.array(STOP_REASONS)[reasons], **recorded)
+
+
+def slots_last(jobs: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: jax.numpy.moveaxis(leaf, 0, -1), jobs)
+
+
+def slots_first(state: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: jax.numpy.moveaxis(leaf, -1, 0), state)
