@@ -76,6 +76,10 @@ class Layout:
     def group_index(self) -> Array:
         return lax.broadcasted_iota(np.int32, (self.groups, 1), 0)
 
+    def is_real(self) -> Array:
+        """Per locus, whether it is not padding."""
+        return GROUP * self.group_index() + lax.broadcasted_iota(np.int32, (GROUP, 1, 1), 0) < self.n
+
     def sample_index(self, count: int) -> Array:
         """0 … count − 1, as per-sample, per-run values."""
         return lax.broadcasted_iota(np.int32, (count, 1), 0)

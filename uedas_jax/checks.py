@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -47,3 +48,13 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(typed, spellings, n=1)
     hint = f"did you mean {spellings[nearest[0]]!r}? The choices are" if nearest else "the choices are"
     raise InputError(f"unknown {name} {value!r}; {hint} {', '.join(spellings.values())}")
+
+
+def output_path(path: str | Path, name: str, suffixes: Iterable[str]) -> Path:
+    """Call this before long work, so that a mistyped file name costs nothing."""
+    path = Path(path)
+    one_of(name, path.suffix, suffixes)
+    if path.is_dir() or not path.parent.is_dir():
+        cause = "it is a folder" if path.is_dir() else f"the folder {path.parent} does not exist"
+        raise InputError(f"cannot write {path}: {cause}")
+    return path

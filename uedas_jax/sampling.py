@@ -59,9 +59,9 @@ def differ_odds(p: Array) -> Array:
     return 2 * fixed_point.variance(p)
 
 
-def either_odds(p: Array) -> Array:
-    """The probability that either of two samples is 1."""
-    return p + fixed_point.variance(p)
+def either_odds(p: Array, differ: Array) -> Array:
+    """The probability that either of two samples is 1, given their `differ_odds`."""
+    return p + (differ >> 1)
 
 
 def thresholds(layout: Layout, odds: Any, levels: Array, dither: Array, stored: bool) -> list[Array]:

@@ -5,6 +5,7 @@ that NumPy, XLA and a GPU kernel compute the same bits.
 """
 
 import enum
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,6 +69,11 @@ def job_keys(seed: ArrayLike, index: ArrayLike, purpose: Purpose, subindex: Arra
     )
     counter = (*_halves(indices), subindices.astype(np.uint32), np.uint32(purpose))
     return np.stack(threefry((*_halves(seeds), _ZERO, _ZERO), counter, _KEY_ROUNDS)[:2], axis=-1)
+
+
+def derived_seed(seed: int, label: str) -> int:
+    """An unrelated seed for the part of a study with this label. It has 48 bits, so spreadsheets keep it."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {label}".encode()).digest()[:6])
 
 
 def _halves(values: NDArray) -> tuple[NDArray, NDArray]:

@@ -72,6 +72,9 @@ class Rule:
     def differ_odds(self, level: Array, numbers: Numbers) -> Array:
         return sampling.differ_odds(self.frequency(level, numbers))
 
+    def either_odds(self, level: Array, numbers: Numbers) -> Array:
+        return sampling.either_odds(self.frequency(level, numbers), self.differ_odds(level, numbers))
+
     def unsettled(self, level: Array, numbers: Numbers) -> Array:
         """Positive unless the locus has converged."""
         return jnp.minimum(level, ONE - level) - int(CONVERGED_WITHIN * ONE)

@@ -15,6 +15,7 @@ from uedas_jax.algorithms.base import (
     move_towards,
     share_numbers,
 )
+from uedas_jax.bits import each
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.fixed_point import ONE
 from uedas_jax.options import Option
@@ -38,9 +39,7 @@ class _ReinforcingRule(Rule):
     def select(self, samples: Samples, memory: _BestSoFar) -> tuple[Array, Any]:
         layout, challenger = samples.layout, _BestSoFar(samples.words[0], samples.observed[0])
         replaces = layout.spread(layout.keep(at_least(challenger.observed, memory.observed)))
-        best = layout.keep(
-            _BestSoFar(*(jnp.where(replaces, *pair) for pair in zip(challenger, memory, strict=True)))
-        )
+        best = layout.keep(each(lambda new, old: jnp.where(replaces, new, old), challenger, memory))
         return layout.tally(best.words[None]), best
 
     def update(self, level: Array, lesson: Array, numbers: Numbers, pace: Pace) -> Array:

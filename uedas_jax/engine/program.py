@@ -1,11 +1,21 @@
 """What a batched job must provide for the scheduler to run it."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 
 Tree = Any  # a pytree of arrays
+
+
+class Ledger(NamedTuple):
+    """A large part of the state, [slots, ...]. A new job finds it as the last one left it."""
+
+    rows: Any
+
+
+def is_ledger(node: Tree) -> bool:
+    return isinstance(node, Ledger)
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Program(Protocol):
     """The static, hashable structure of a job. Equal programs share their compiled code.
 
     A tile holds one job in each slot. Jobs and reports have the slots on their *first* axis, and every
-    leaf of the state has them on its *last*. `shared` holds the arrays that all jobs read.
+    leaf of the state has them on its *last*, a `Ledger` excepted. `shared` holds arrays that all jobs read.
     """
 
     @property

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from uedas_jax.engine.devices import compiler_options
-from uedas_jax.engine.program import Program, Tree
+from uedas_jax.engine.program import Ledger, Program, Tree, is_ledger
 
 IDLE = -1
 
@@ -59,8 +59,11 @@ def run_rounds(
         fresh = free & (entry < orders.queued)
         jobs = jax.tree.map(lambda column: column.at[entry].get(mode="clip"), queue)
         started = Slots(program.start(jobs, shared), orders.first_job + entry)
-        refilled = jax.tree.map(lambda new, old: lax.select(_like(fresh, old), new, old), started, slots)
-        return refilled, cursor + fresh.sum(dtype=jnp.int32)
+
+        def renew(new: Tree, old: Tree) -> Tree:
+            return old if is_ledger(old) else lax.select(jnp.broadcast_to(fresh, old.shape), new, old)
+
+        return jax.tree.map(renew, started, slots, is_leaf=is_ledger), cursor + fresh.sum(dtype=jnp.int32)
 
     def one_round(carry: tuple[Slots, Tree, Tally]) -> tuple[Slots, Tree, Tally]:
         slots, log, tally = carry
@@ -94,15 +97,15 @@ def _busy(job: jax.Array) -> jax.Array:
     return (job != IDLE).sum(dtype=jnp.int32)
 
 
-def _like(per_slot: jax.Array, leaf: jax.Array) -> jax.Array:
-    return jnp.broadcast_to(per_slot, leaf.shape)
-
-
 @functools.partial(jax.jit, static_argnums=1)
 def narrow(slots: Slots, width: int) -> Slots:
     """The busy slots, gathered into a tile of `width`."""
     kept = jnp.argsort(slots.job == IDLE)[:width]
-    return jax.tree.map(lambda leaf: leaf[..., kept], slots)
+
+    def gather(node: Tree) -> Tree:
+        return Ledger(node.rows[kept]) if is_ledger(node) else node[..., kept]
+
+    return jax.tree.map(gather, slots, is_leaf=is_ledger)
 
 
 class Signature(NamedTuple):

@@ -49,6 +49,11 @@ class Scorer:
         return False
 
     @property
+    def is_floating(self) -> bool:
+        """Whether scoring rounds, so that results may depend on the shape of the tile."""
+        return False
+
+    @property
     def scratch_bytes(self) -> int:
         """Roughly the memory needed to score one sample."""
         return 0

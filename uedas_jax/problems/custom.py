@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,11 +23,16 @@ class _TracedFitness(Scorer):
     fingerprint: Hashable
     function: Callable[[list[Array], Array], Array] = field(compare=False)
     dtype: np.dtype = field(compare=False)
+    uses_floats: bool = field(compare=False)
     largest_intermediate: int = field(compare=False)
 
     @property
     def x64(self) -> bool:
         return True
+
+    @property
+    def is_floating(self) -> bool:
+        return self.uses_floats
 
     @property
     def observed_bits(self) -> int:
@@ -115,7 +121,10 @@ def _trace(fitness: Callable[[Any], Any], n: int) -> tuple[_TracedFitness, list[
     fingerprint = function if "callback" in text else hashlib.sha256(text.encode()).digest()
     narrowest = np.float32 if jnp.issubdtype(result.dtype, jnp.floating) else np.int32
     dtype = np.dtype(result.dtype if result.dtype.itemsize >= 4 else narrowest)
-    return _TracedFitness(n, fingerprint, function, dtype, _largest_intermediate(jaxpr)), constants
+    uses_floats = re.search(r"[<x]b?f\d", text) is not None
+    return _TracedFitness(
+        n, fingerprint, function, dtype, uses_floats, _largest_intermediate(jaxpr)
+    ), constants
 
 
 def _largest_intermediate(jaxpr: Any) -> int:

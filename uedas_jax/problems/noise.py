@@ -39,6 +39,10 @@ class _NoisyScorer(Scorer):
         return self.inner.x64
 
     @property
+    def is_floating(self) -> bool:
+        return self.inner.is_floating
+
+    @property
     def scratch_bytes(self) -> int:
         return 2 * self.inner.scratch_bytes
 
@@ -96,7 +100,7 @@ class _FlippedScorer(_NoisyScorer):
         rates = jnp.broadcast_to(samples.data["flip_rate"], (GROUP, 1, 1))
         differ, either = (
             sampling.thresholds(layout, odds, rates, dither, stored=True)
-            for odds in (sampling.differ_odds, sampling.either_odds)
+            for odds in (sampling.differ_odds, lambda p: sampling.either_odds(p, sampling.differ_odds(p)))
         )
         flips = sampling.draw_samples(chance, Use.FLIPS, len(samples.words), differ, either)
         flipped = samples.words ^ sampling.without_padding(layout, flips)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError, one_of
+from uedas_jax.checks import output_path
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -32,12 +32,7 @@ def as_text(label: object) -> str:
 
 
 def check_figure_path(path: str | Path) -> Path:
-    """Call this before long work, so that a mistyped name costs nothing."""
-    path = Path(path)
-    one_of("figure format", path.suffix, (".png", ".pdf", ".svg"))
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-    return path
+    return output_path(path, "figure format", (".png", ".pdf", ".svg"))
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:

@@ -1,0 +1,25 @@
+"""`uedas devices`."""
+
+from uedas_jax.cli.console import JsonFlag, note, print_fields, print_json
+
+
+def devices(as_json: JsonFlag = False) -> None:
+    """Show the devices that simulations will use."""
+    import jax
+
+    from uedas_jax.engine.devices import describe_devices, worker_devices
+
+    workers = worker_devices()
+    about = {
+        "device": describe_devices(),
+        "platform": workers[0].platform,
+        "devices": len(set(workers)),
+        "workers": len(workers),
+        "jax": jax.__version__,
+    }
+    if as_json:
+        print_json(about)
+        return
+    print_fields(about)
+    if workers[0].platform == "cpu":
+        note('For a GPU or TPU, install the package with the extra "cuda" or "tpu".')

@@ -1,0 +1,125 @@
+"""`uedas run`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from uedas_jax.checks import one_of
+from uedas_jax.cli.console import (
+    JsonFlag,
+    SeedOption,
+    note,
+    print_fields,
+    print_json,
+    progress_bar,
+    start_jax,
+)
+from uedas_jax.cli.options import Setup, parse_number, parse_numbers, with_setup
+from uedas_jax.engine.cells import Cell
+from uedas_jax.results.record import Record
+from uedas_jax.results.runs import Runs, check_results_path
+
+_SWITCHES = ("best", "final-frequencies", "border-hits")
+
+
+def _option(metavar: str, purpose: str) -> Any:
+    return typer.Option(help=purpose, metavar=metavar, show_default=False)
+
+
+@with_setup
+def run(
+    setup: Setup,
+    runs: Annotated[str, typer.Option(help="Independent runs.", metavar="NUMBER")] = "1000",
+    seed: SeedOption = 0,
+    first_run: Annotated[int, _option("INDEX", "Start at this run; with --runs 1, replay it.")] = 0,
+    stop: Annotated[str | None, _option("RULE", "converged, optimum or budget.")] = None,
+    max_evaluations: Annotated[str | None, _option("NUMBER", "The budget of each run.")] = None,
+    record: Annotated[str, _option("NAMES", f"Any of {','.join(_SWITCHES)}.")] = "",
+    frequencies_at: Annotated[str, _option("NUMBERS", "Record frequencies after these iterations.")] = "",
+    variance_at: Annotated[str, _option("NUMBERS", "Record Σ p(1 − p) after these iterations.")] = "",
+    best_at: Annotated[str, _option("NUMBERS", "Record the best fitness after these evaluations.")] = "",
+    out: Annotated[Path | None, _option("FILE", "Save every run as .csv, or all arrays as .npz.")] = None,
+    plot_runtimes: Annotated[Path | None, _option("FILE", "Draw the distribution of runtimes.")] = None,
+    plot_frequencies: Annotated[Path | None, _option("FILE", "Draw the first run's frequencies.")] = None,
+    plot_best: Annotated[Path | None, _option("FILE", "Draw the best fitness so far.")] = None,
+    backend: Annotated[str, _option("NAME", "auto, xla or kernel.")] = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Simulate many runs of one algorithm on one problem."""
+    budget: Any = None if max_evaluations is None else parse_number("max_evaluations", max_evaluations)
+    cell = Cell(setup.algorithm(), setup.problem(), parse_number("runs", runs), seed, first_run, stop, budget)
+    switches = [one_of("record", name.replace("_", "-"), _SWITCHES) for name in record.split(",") if name]
+    checkpoints = {"frequencies_at": frequencies_at, "variance_at": variance_at, "best_at": best_at}
+    request: dict[str, Any] = {name: parse_numbers(name, text) for name, text in checkpoints.items() if text}
+    request |= {name.replace("-", "_"): True for name in switches}
+    # Where success is unknown, the best fitness is the only result there is.
+    recording = Record(**{"best": cell.problem.optimum is None} | request)
+    if out or recording.needs_arrays:
+        check_results_path(out, recording)
+    plots = {"runtimes": plot_runtimes, "frequencies": plot_frequencies, "best": plot_best}
+    if any(plots.values()):
+        from uedas_jax.report.style import check_figure_path
+
+        for path in filter(None, plots.values()):
+            check_figure_path(path)
+
+    start_jax()
+    from uedas_jax.engine.simulation import simulate_cells
+
+    with progress_bar("Simulating") as progress:
+        (results,) = simulate_cells([cell], record=recording, backend=backend, progress=progress)
+    _print_summary(results, as_json)
+    if out:
+        results.save(out)
+    if any(plots.values()):
+        _draw(cell, results, plots)
+
+
+def _draw(cell: Cell, results: Runs, paths: dict[str, Path | None]) -> None:
+    from uedas_jax.report import runs as drawing
+    from uedas_jax.report.style import save_figure
+    from uedas_jax.studies import replays
+
+    if paths["runtimes"]:
+        save_figure(drawing.plot_runtimes(results), paths["runtimes"])
+    if paths["frequencies"]:
+        save_figure(drawing.plot_frequencies(replays.with_frequencies(cell, results)), paths["frequencies"])
+    if paths["best"]:
+        save_figure(drawing.plot_best_so_far(replays.with_best_so_far(cell, results)), paths["best"])
+
+
+def _print_summary(results: Runs, as_json: bool) -> None:
+    summary = results.summary()
+    if as_json:
+        print_json(summary | results.about)
+    else:
+        print_fields(_readable(summary, results))
+    if results.budget_hits and results.stop != "budget":
+        note(
+            f"{results.budget_hits:,} of {len(results):,} runs were cut off at {results.max_evaluations:,} "
+            "evaluations and count as failures. Raise --max-evaluations to let them finish."
+        )
+
+
+def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
+    def shown(value: float | None, interval: list[float | None] | None = None) -> str:
+        if value is None:
+            return "unknown"
+        text = (
+            f"{value:,}" if isinstance(value, int) else f"{value:,.0f}" if value >= 1e5 else f"{value:,.6g}"
+        )
+        return f"{text}  (95% interval {shown(interval[0])} to {shown(interval[1])})" if interval else text
+
+    lines = {
+        "algorithm": results.algorithm,
+        "problem": results.problem,
+        "runs": f"{len(results):,}  (seed {results.seed}, stop: {results.stop})",
+        "success rate": shown(summary["success_rate"], summary["success_interval"]),
+        "mean iterations": shown(summary["mean_iterations"]),
+        "median evaluations": shown(summary["median_evaluations"], summary["median_interval"]),
+        "expected running time": shown(summary["expected_running_time"]),
+        "budget hits": f"{results.budget_hits:,}  (budget {results.max_evaluations:,} evaluations)",
+    }
+    recorded = ("best_fitness", "median_best_fitness", "mean_lower_border_hits", "mean_upper_border_hits")
+    return lines | {name.replace("_", " "): shown(summary[name]) for name in recorded if name in summary}

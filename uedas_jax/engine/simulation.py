@@ -1,0 +1,255 @@
+"""From requests to results: `simulate`, and its form for many cells at once."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.algorithms.base import Algorithm
+from uedas_jax.bits import to_loci
+from uedas_jax.checks import InputError, one_of, whole_number
+from uedas_jax.engine.cells import BACKENDS, Cell
+from uedas_jax.engine.devices import describe_devices, worker_devices
+from uedas_jax.engine.eda_program import NO_HIT, EdaProgram, Outcome, Settings, Shared
+from uedas_jax.engine.recorders import recorders_for
+from uedas_jax.engine.scheduler import Batch, Progress, stream_batch
+from uedas_jax.engine.step import EPOCH, Status, Stepper
+from uedas_jax.fixed_point import ONE
+from uedas_jax.problems.base import Problem
+from uedas_jax.results.record import Record
+from uedas_jax.results.runs import STOP_REASONS, Runs
+from uedas_jax.streams import Purpose, job_keys
+
+MOST_RESULT_BYTES = 2**34
+MOST_RUNS_A_CALL = 2 * 10**9
+
+Devices = Sequence[jax.Device] | None
+
+
+def simulate(
+    algorithm: Algorithm,
+    problem: Problem,
+    runs: int = 1000,
+    seed: int = 0,
+    *,
+    first_run: int = 0,
+    stop: str | None = None,
+    max_evaluations: int | None = None,
+    record: Record | None = None,
+    backend: str = "auto",
+    devices: Devices = None,
+    progress: Progress | None = None,
+) -> Runs:
+    """Independent runs of an algorithm on a problem.
+
+    A run depends on the algorithm, the problem, the seed and its own index, and on nothing else.
+
+    Args:
+        first_run: The index of the first run; `first_run=k, runs=1` replays run k.
+        stop: "converged" (the default without borders), "optimum" (the default with them) or "budget".
+        max_evaluations: The budget of each run. See `default_budget` for the default.
+        record: What to keep besides the outcome.
+        backend: "xla", or "kernel" for the GPU kernel. "auto" is "xla".
+        devices: JAX devices to use; all local ones by default.
+        progress: Called with the runs done and the runs in all.
+
+    Example:
+        >>> simulate(CGA(m=50), OneMax(100), runs=10_000, seed=0).summary()["success_rate"]
+    """
+    cell = Cell(algorithm, problem, runs, seed, first_run, stop, max_evaluations)
+    return simulate_cells([cell], record=record, backend=backend, devices=devices, progress=progress)[0]
+
+
+def simulate_cells(
+    cells: Sequence[Cell],
+    *,
+    record: Record | None = None,
+    backend: str = "auto",
+    devices: Devices = None,
+    progress: Progress | None = None,
+) -> list[Runs]:
+    """What `simulate` gives for each cell. Cells that differ only in numbers share a program and a batch."""
+    record = Record() if record is None else record
+    if not isinstance(record, Record):
+        raise InputError(f"record must be a Record, such as Record(best=True), not {record!r}")
+    needed = sum(cell.runs * record.bytes_per_run(cell.problem.n) for cell in cells)
+    if needed > MOST_RESULT_BYTES:
+        raise InputError(
+            f"the results would take {needed / 2**30:,.0f} GiB and the limit is {MOST_RESULT_BYTES >> 30} GiB; "
+            "ask for fewer runs or record less, or use a sweep, which writes to disk"
+        )
+    results = dict(stream_cells(cells, record, backend, devices, progress))
+    return [results[index] for index in range(len(cells))]
+
+
+def stream_cells(
+    cells: Sequence[Cell],
+    record: Record,
+    backend: str = "auto",
+    devices: Devices = None,
+    progress: Progress | None = None,
+) -> Generator[tuple[int, Runs], None, None]:
+    """Each cell's position and results as soon as it is complete. Only unfinished cells are held."""
+    backend = one_of("backend", backend, BACKENDS).replace("auto", "xla")
+    done, total = (
+        0,
+        whole_number("the runs in one call", sum(cell.runs for cell in cells), 0, MOST_RUNS_A_CALL),
+    )
+    groups = defaultdict(list)
+    for index, cell in enumerate(cells):
+        groups[program_for(cell, record, backend, devices), cell.problem, cell.algorithm.initial].append(
+            index
+        )
+    about = {"record": record, "device": describe_devices(devices), "backend": backend}
+    for (program, *_), indices in groups.items():
+        indices.sort(key=lambda index: -cells[index].algorithm.drift_size)
+        group = _Group(program, [cells[index] for index in indices], record)
+        with contextlib.closing(stream_batch(group.batch, devices)) as stream:
+            for jobs, reports, _ in stream:
+                for position, arrays in group.collect(jobs, reports):
+                    yield indices[position], _results(group.cells[position], arrays | about)
+                done += len(jobs)
+                if progress:
+                    progress(done, total)
+
+
+def program_for(cell: Cell, record: Record, backend: str = "xla", devices: Devices = None) -> EdaProgram:
+    algorithm, problem, rule = cell.algorithm, cell.problem, cell.algorithm.rule
+    if record.border_hits and not rule.bordered:
+        raise InputError(
+            'border hits can be recorded only for an algorithm with borders, such as border="1/n"'
+        )
+    is_known, until_converged = problem.optimum is not None, cell.stop == "converged"
+    stepper = Stepper(
+        rule,
+        problem.scorer,
+        seeks_optimum=is_known and not until_converged,
+        stops_at_hit=cell.stop == "optimum",
+        stops_converged=not rule.bordered and cell.stop != "budget",
+        shows_samples=record.best,
+    )
+    program = EdaProgram(
+        stepper,
+        number_names=tuple(algorithm.numbers(problem.n)),
+        judges_limit=is_known and until_converged,
+        # The best individual needs one sample, so such a run takes one iteration.
+        may_start_converged=until_converged and algorithm.initial is not None and not record.best,
+        recorders=recorders_for(record, problem.n),
+    )
+    if backend == "kernel":
+        from uedas_jax.engine.kernel import with_kernel
+
+        return with_kernel(program, worker_devices(devices)[0])
+    return program
+
+
+class _Group:
+    """Cells that run as one batch, their runs numbered consecutively."""
+
+    def __init__(self, program: EdaProgram, cells: list[Cell], record: Record) -> None:
+        self.program, self.cells = program, cells
+        self.starts = np.cumsum([0, *(cell.runs for cell in cells)])
+        self.seeds = np.array([cell.seed for cell in cells], np.uint64)
+        self.shifts = np.array([cell.first_run for cell in cells]) - self.starts[:-1]
+        self.settings = np.array([_settings(cell) for cell in cells], np.int32)
+        self.arrays: dict[int, dict[str, NDArray]] = defaultdict(dict)
+        self.missing = [cell.runs for cell in cells]
+
+        first = cells[0]
+        initial = np.rint(first.algorithm.initial_frequencies(first.problem.n) * ONE).astype(np.int32)
+        checkpoints = tuple(recorder.checkpoints(record, first.samples) for recorder in program.recorders)
+        shared = Shared(first.problem.data, to_loci(initial), checkpoints)
+        self.batch = Batch(program, int(self.starts[-1]), self._jobs, shared)
+
+    def _jobs(self, numbers: NDArray) -> NDArray:
+        owner = np.searchsorted(self.starts, numbers, side="right") - 1
+        jobs = self.settings.take(owner, axis=0)
+        jobs[:, :2] = job_keys(self.seeds[owner], numbers + self.shifts[owner], Purpose.RUN).view(np.int32)
+        return jobs
+
+    def collect(self, jobs: NDArray, reports: Any) -> Iterator[tuple[int, dict[str, NDArray]]]:
+        """File these reports, and give up the arrays of each cell that they complete."""
+        if len(self.cells) > 1:
+            order = np.argsort(jobs)
+            jobs, reports = _rows((jobs, reports), order)
+        bounds = np.searchsorted(jobs, self.starts)
+        for position in np.flatnonzero(np.diff(bounds)).tolist():
+            cell, arrays, own = (
+                self.cells[position],
+                self.arrays[position],
+                slice(*bounds[position : position + 2]),
+            )
+            rows = jobs[own] - self.starts[position]
+            for name, values in _decode(self.program, cell, rows, _rows(reports, own)).items():
+                if name not in arrays:
+                    arrays[name] = np.zeros((cell.runs, *values.shape[1:]), values.dtype)
+                arrays[name][rows] = values
+            self.missing[position] -= len(rows)
+            if not self.missing[position]:
+                yield position, self.arrays.pop(position)
+
+
+def _rows(tree: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda values: values[rows], tree)
+
+
+def _settings(cell: Cell) -> list[int]:
+    assert cell.max_evaluations is not None
+    full_iterations, last_sample = divmod(cell.max_evaluations - 1, cell.samples)
+    epoch, clock = divmod(full_iterations, EPOCH)
+    return [
+        *Settings(0, 0, epoch, clock + 1, last_sample + 1),
+        *cell.algorithm.numbers(cell.problem.n).values(),
+    ]
+
+
+def _decode(program: EdaProgram, cell: Cell, rows: NDArray, reports: Any) -> dict[str, NDArray]:
+    outcome = Outcome(*reports[0].T)
+    for status, message in (
+        (Status.UNDEFINED_FITNESS, "the fitness was NaN for a sample"),
+        (Status.INVALID_RATE, "the schedule for alpha left [0, 1]"),
+    ):
+        if (failed := np.flatnonzero(outcome.status == status)).size:
+            run, iteration = cell.first_run + rows[failed[0]], outcome.clock[failed[0]]
+            raise InputError(f"{message} in iteration {iteration} of run {run}")
+
+    iterations = outcome.epoch.astype(np.int64) * EPOCH + outcome.clock
+    evaluations = np.minimum(iterations * cell.samples, cell.max_evaluations or 0)
+    codes = np.where(
+        outcome.status == Status.BUDGET, STOP_REASONS.index("budget"), STOP_REASONS.index("converged")
+    )
+    arrays = {}
+    if program.judges_limit:
+        arrays["success"] = (outcome.status == Status.CONVERGED) & (outcome.is_at_optimum != 0)
+    if program.stepper.seeks_optimum:
+        success = arrays["success"] = outcome.hit_sample != NO_HIT
+        before_hit = (outcome.hit_epoch.astype(np.int64) * EPOCH + outcome.hit_clock - 1) * cell.samples
+        until_hit = np.where(success, before_hit + outcome.hit_sample + 1, evaluations)
+        if program.stepper.stops_at_hit:
+            evaluations, codes = until_hit, np.where(success, STOP_REASONS.index("optimum"), codes)
+        else:
+            arrays["evaluations_to_optimum"] = until_hit
+    for recorder, report in zip(program.recorders, reports[1], strict=True):
+        arrays |= recorder.decode(report, cell)
+    return arrays | {
+        "iterations": iterations,
+        "evaluations": evaluations,
+        "stop_codes": codes.astype(np.int8),
+    }
+
+
+def _results(cell: Cell, fields: dict[str, Any]) -> Runs:
+    assert cell.stop is not None and cell.max_evaluations is not None
+    return Runs(
+        repr(cell.algorithm),
+        repr(cell.problem),
+        cell.seed,
+        cell.first_run,
+        cell.stop,
+        cell.max_evaluations,
+        **fields,
+    )

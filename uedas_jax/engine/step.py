@@ -1,0 +1,145 @@
+"""One iteration of a tile of runs: sample, select, update, stop. XLA and the GPU kernel both call this."""
+
+import enum
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from uedas_jax import sampling
+from uedas_jax.algorithms.base import Numbers, Pace, Rule
+from uedas_jax.bits import Layout, each
+from uedas_jax.deferred import Array
+from uedas_jax.fixed_point import LIMB, LIMB_MASK, ONE
+from uedas_jax.problems.base import Data, Samples, Scorer
+from uedas_jax.sampling import Chance, Use
+
+EPOCH = 2**30  # iterations are counted in two digits of this base
+
+
+class Status(enum.IntEnum):
+    """Why a run is not moving. HIT + i says that sample i of its last iteration was optimal."""
+
+    RUNNING = 0
+    CONVERGED = 1
+    BUDGET = 2
+    UNDEFINED_FITNESS = 3
+    INVALID_RATE = 4
+    HIT = 8
+
+
+class Fixed(NamedTuple):
+    """What stays the same for each run from one refill to the next."""
+
+    key: tuple[Array, Array]
+    numbers: Numbers
+    epoch: Array  # the high digit of the iteration count, in base 2³⁰
+    limit: Array  # the clock at which the budget or the epoch ends
+    last_samples: Array  # how many samples the budget leaves for the iteration before `limit`
+    seeking: Array  # nonzero while sampling an optimum should halt the run
+
+
+class Moving(NamedTuple):
+    levels: Array
+    memory: Any
+    clock: Array  # the low digit of the iteration count
+    status: Array
+
+
+class Iteration(NamedTuple):
+    """What happened in one iteration, for those who record it."""
+
+    rule: Rule
+    fixed: Fixed
+    before: Moving
+    after: Moving
+    samples: Samples
+    evaluated: Array  # how many of the samples count; 0 for a run that is not moving
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """The structure of a simulation.
+
+    Attributes:
+        seeks_optimum: Whether to look for an optimum among the samples.
+        stops_at_hit: Whether a run ends at the first, or only pauses until the time has been noted.
+        stops_converged: Whether convergence ends a run.
+        shows_samples: Whether anything besides the algorithm reads the samples.
+    """
+
+    rule: Rule
+    scorer: Scorer
+    seeks_optimum: bool
+    stops_at_hit: bool
+    stops_converged: bool
+    shows_samples: bool
+
+    def iterate(self, layout: Layout, data: Data, fixed: Fixed, run: Moving) -> Iteration:
+        rule = self.rule
+        chance = Chance(layout, fixed.key, (run.clock, fixed.epoch))
+        dither, rounding = (layout.keep(word.astype(np.int32)) for word in chance.per_run(Use.SAMPLES)[:2])
+        numbers = each(layout.spread, fixed.numbers)
+        samples = Samples(self._draw(chance, run.levels, numbers, dither), self.scorer, data, layout, chance)
+        lesson, memory = rule.select(samples, run.memory)
+        rate = layout.keep(rule.rate(fixed.numbers, chance.iteration, dither >> LIMB & LIMB_MASK))
+        pace = Pace(layout.spread(rate), layout.spread(rounding & ONE - 1))
+
+        live = (run.status == Status.RUNNING.value) & (run.clock < fixed.limit)
+        affordable = jnp.where(run.clock + 1 == fixed.limit, fixed.last_samples, rule.samples)
+        learns = layout.spread(layout.keep(live & (affordable == rule.samples)))
+
+        def update(level: Array, lesson: Array) -> Array:
+            moved = rule.update(level, lesson, numbers, pace)
+            if rule.bordered:
+                moved = jnp.clip(moved, numbers["border"], ONE - numbers["border"])
+            return jnp.where(learns, moved, level)
+
+        levels = layout.keep(each(update, run.levels, lesson))
+        memory = each(lambda new, old: jnp.where(learns, new, old), memory, run.memory)
+
+        status, evaluated = run.status, affordable
+        if self.stops_converged:
+            status = jnp.where(self.has_converged(layout, levels, numbers), Status.CONVERGED.value, status)
+        if self.seeks_optimum:
+            first = self._first_optimum(samples)
+            is_hit = (first < affordable) & (fixed.seeking != 0)
+            status = jnp.where(is_hit, Status.HIT.value + first, status)
+            if self.stops_at_hit:
+                evaluated = jnp.where(is_hit, first + 1, affordable)
+        if (undefined := self.scorer.is_undefined(samples)) is not None:
+            status = jnp.where(undefined.any(0), Status.UNDEFINED_FITNESS.value, status)
+        status = jnp.where(rate < 0, Status.INVALID_RATE.value, status)
+        after = Moving(levels, memory, run.clock + live.astype(np.int32), jnp.where(live, status, run.status))
+        return Iteration(rule, fixed, run, after, samples, jnp.where(live, evaluated, 0))
+
+    def has_converged(self, layout: Layout, levels: Array, numbers: Numbers) -> Array:
+        return layout.over_loci("max", each(lambda level: self.rule.unsettled(level, numbers), levels)) <= 0
+
+    def _draw(self, chance: Chance, levels: Array, numbers: Numbers, dither: Array) -> Array:
+        rule, layout = self.rule, chance.layout
+        thresholds = functools.partial(
+            sampling.thresholds, layout, levels=levels, dither=dither, stored=rule.samples > 2
+        )
+        if rule.samples == 1:
+            differ, either = None, thresholds(lambda level: rule.frequency(level, numbers))
+        else:
+            differ, either = thresholds(lambda level: rule.differ_odds(level, numbers)), None
+            needs_agreed_bits = self.seeks_optimum or self.shows_samples
+            if needs_agreed_bits or not (rule.learns_from_differences and self.scorer.is_linear):
+                either = thresholds(lambda level: rule.either_odds(level, numbers))
+        words = sampling.draw_samples(chance, Use.SAMPLES, rule.samples, differ, either)
+        # Borders lift the frequencies of the padding from zero too.
+        return sampling.without_padding(layout, words) if rule.bordered and layout.n % 8 else words
+
+    def _first_optimum(self, samples: Samples) -> Array:
+        """The index of each run's first optimal sample, or the number of samples if it has none."""
+        layout, count = samples.layout, self.rule.samples
+        indices = each(
+            lambda optimal, index: jnp.where(optimal, index, count),
+            self.scorer.is_optimal(samples),
+            layout.sample_index(count),
+        )
+        return layout.over_samples("min", indices)
