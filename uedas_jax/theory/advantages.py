@@ -62,13 +62,17 @@ def advantage_function(ranking: NDArray, locus: int, xp: Any = np) -> Callable[[
     return at
 
 
-def least_advantage(problem: Problem) -> LeastAdvantage:
-    """The paper's H_d, less ½, for each locus of a problem with Property 1: exact, or proved from below."""
+def check_property_1(problem: Problem) -> None:
     if not tables.has_property_1(problem):
         raise InputError(
             f"{problem!r} lacks Property 1 (turning any 0 into a 1 must raise the fitness), "
             "so the theory does not apply; simulate instead"
         )
+
+
+def least_advantage(problem: Problem) -> LeastAdvantage:
+    """The paper's H_d, less ½, for each locus of a problem with Property 1: exact, or proved from below."""
+    check_property_1(problem)
     n = problem.n
     if tables.is_onemax(problem):
         return LeastAdvantage(np.full(n, linear.onemax_advantage(n)), True, "closed form")
@@ -119,7 +123,9 @@ def _least_linear(weights: Sequence[int]) -> LeastAdvantage:
     if linear.can_search(weights):
         return LeastAdvantage(linear.searched_advantages(weights), True, "subset search")
     return LeastAdvantage(
-        np.maximum(linear.fourier_advantages(weights), 0.5 ** len(weights)), False, "Fourier bound"
+        np.maximum(linear.fourier_advantages(weights), tables.advantage_floor(len(weights))),
+        False,
+        "Fourier bound",
     )
 
 
@@ -134,11 +140,9 @@ def _least_tabulated(problem: Problem) -> LeastAdvantage:
     # Only the ranking matters, and many functions rank as their linear part does.
     if 1e-100 < min(weights) <= max(weights) < 1e100 and (tables.ranks(Linear(weights)) == ranking).all():
         return least_advantage(Linear(weights))
-    floor = 0.5**n  # the samples agree on all other loci with probability at least 2¹⁻ⁿ
     if n > bernstein.MOST_CERTIFIED_BITS:
-        return LeastAdvantage(np.full(n, floor), False, "Property 1 alone")
+        return LeastAdvantage(np.full(n, tables.advantage_floor(n)), False, "Property 1 alone")
     lower, attained = np.transpose([bernstein.bracket_minimum(ranking, locus) for locus in range(n)])
-    values = np.maximum(lower, floor)
     return LeastAdvantage(
-        values, bool((values >= attained * (1 - bernstein.TOLERANCE)).all()), "branch and bound"
+        lower, bool((lower >= attained * (1 - bernstein.TOLERANCE)).all()), "branch and bound"
     )

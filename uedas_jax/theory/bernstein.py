@@ -9,7 +9,7 @@ import heapq
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.theory.tables import split_at
+from uedas_jax.theory.tables import advantage_floor, split_at
 
 MOST_CERTIFIED_BITS = 13
 TOLERANCE = 1e-9
@@ -33,14 +33,14 @@ def coefficients(ranking: NDArray, locus: int) -> NDArray:
 def bracket_minimum(ranking: NDArray, locus: int) -> tuple[float, float]:
     """A lower bound and an attained value, within TOLERANCE of each other unless the work runs out.
 
-    Under Property 1 no coefficient is negative, so rounding errors stay relative and near 10⁻¹⁵.
+    It needs Property 1. No coefficient is then negative, so rounding errors stay relative and near 10⁻¹⁵.
     """
     box = coefficients(ranking, locus)
     corners = (slice(None, None, 2),) * box.ndim
-    attained = float(box[corners].min())
+    floor, attained = advantage_floor(box.ndim + 1), float(box[corners].min())
     boxes = [(float(box.min()), 0, box, np.zeros(box.ndim))]
     for split in range(1, min(_MOST_SPLITS, _MOST_COEFFICIENTS // box.size)):
-        if boxes[0][0] >= attained * (1 - TOLERANCE):
+        if max(floor, boxes[0][0]) >= attained * (1 - TOLERANCE):
             break
         _, _, box, depths = heapq.heappop(boxes)
         # Only the axes on which the smallest coefficient is not at an end keep it from being a value.
@@ -50,7 +50,7 @@ def bracket_minimum(ranking: NDArray, locus: int) -> tuple[float, float]:
         for side, half in enumerate(_halves(box, axis)):
             attained = min(attained, float(half[corners].min()))
             heapq.heappush(boxes, (float(half.min()), -2 * split - side, half, depths))
-    return boxes[0][0], attained
+    return max(floor, boxes[0][0]), attained
 
 
 def _halves(box: NDArray, axis: int) -> tuple[NDArray, NDArray]:

@@ -105,6 +105,11 @@ def has_property_1(problem: Problem) -> bool:
     )
 
 
+def advantage_floor(n: int) -> float:
+    """Under Property 1, H_d − ½ ≥ 2⁻ⁿ: two samples agree on all other loci with probability at least 2¹⁻ⁿ."""
+    return 0.5**n
+
+
 def checked_frequencies(frequencies: ArrayLike, n: int) -> NDArray:
     try:
         p = np.broadcast_to(np.asarray(frequencies, np.float64), n)
