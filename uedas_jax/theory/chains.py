@@ -23,6 +23,10 @@ _MOST_FACTORISED_BITS = 2
 _MOST_WORK = 1e10
 
 
+class ChainTooLarge(InputError):
+    """The chain has more states or moves than can be solved."""
+
+
 @dataclass(frozen=True)
 class Exact:
     """What `simulate` estimates under stop="converged". Idle iterations count."""
@@ -43,12 +47,11 @@ def exact(algorithm: Algorithm, problem: Problem) -> Exact:
     counts = initial_counts(algorithm, problem, "exact")
     n, m = problem.n, algorithm.full_level
     factorise = n <= _MOST_FACTORISED_BITS
-    size = n * math.log10(m + 1), n * math.log10(max(3 * m - 1, 4))
     if tables.is_onemax(problem) and m > 1 and not factorise and lumped.keys_fit(n, m):
         _check_size(*lumped.log10_size(n, m), m, factorise)
         whole, harmless = lumped.chains(m, counts)
         return Exact(absorb(harmless, factorise)[0] if counts.all() else 0.0, absorb(whole, factorise)[1])
-    _check_size(*size, m, factorise)
+    _check_size(n * math.log10(m + 1), n * math.log10(max(3 * m - 1, 4)), m, factorise)
     return Exact(*absorb(_full_chain(problem, m, counts), factorise))
 
 
@@ -66,7 +69,7 @@ def _check_size(log10_states: float, log10_moves: float, m: int, factorise: bool
     most_states = _MOST_FACTORISED_STATES if factorise else MOST_STATES
     most_moves = MOST_MOVES if factorise else min(MOST_MOVES, _MOST_WORK / m**2)
     if log10_states > math.log10(most_states) or log10_moves > math.log10(most_moves):
-        raise InputError(
+        raise ChainTooLarge(
             f"the chain is too large: it has {_count(log10_states)} states and {_count(log10_moves)} moves, "
             f"and here the limits are {most_states:,} and {most_moves:,.0f}\n"
             "Lower n or m, or use simulate or estimate_rare."

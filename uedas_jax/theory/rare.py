@@ -98,7 +98,7 @@ def estimate_rare(
 
 
 def _kinds(problem: Problem) -> NDArray:
-    """For each locus, the kind nearest to a guess at its odds of rising. Only the variance depends on this."""
+    """For each locus, the kind nearest to a guess at its odds of rising. This affects only the variance."""
     if isinstance(problem, BinVal):
         advantages, rivals = np.zeros(problem.n), np.arange(problem.n, 0, -1)
     else:
