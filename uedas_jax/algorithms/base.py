@@ -55,7 +55,8 @@ class Rule:
         return False
 
     @property
-    def x64(self) -> bool:
+    def is_scheduled(self) -> bool:
+        """Whether `rate` needs 64-bit types, and may fail."""
         return False
 
     @property

@@ -58,7 +58,7 @@ class _ScheduledRule(LearningRule):
     schedule: Schedule
 
     @property
-    def x64(self) -> bool:
+    def is_scheduled(self) -> bool:
         return True
 
     def rate(self, numbers: Numbers, iteration: tuple[Array, Array], chance: Array) -> Array:

@@ -13,7 +13,7 @@ from uedas_jax.deferred import Array
 from uedas_jax.engine import tilings
 from uedas_jax.engine.program import Tiling
 from uedas_jax.engine.recorders import Recorder
-from uedas_jax.engine.step import EPOCH, Fixed, Iteration, Moving, Status, Stepper
+from uedas_jax.engine.step import EPOCH, STATUS_BITS, Fixed, Iteration, Moving, Status, Stepper
 from uedas_jax.fixed_point import HALF
 from uedas_jax.problems.base import Data, Samples
 from uedas_jax.sampling import Chance
@@ -31,16 +31,15 @@ class Settings(NamedTuple):
     last_samples: Any  # after this many samples of its last iteration
 
 
-class Outcome(NamedTuple):
-    """The columns of a run's report."""
+class Standing(NamedTuple):
+    """How far a run has come. These are the first columns of its report."""
 
-    epoch: Any
-    clock: Any
-    status: Any
-    is_at_optimum: Any  # whether the frequencies, rounded, are an optimum
-    hit_epoch: Any  # when an optimum was first sampled
-    hit_clock: Any
-    hit_sample: Any  # or NO_HIT
+    epoch: Any = 0
+    clock: Any = 0
+    status: Any = Status.RUNNING.value
+    hit_epoch: Any = 0  # when an optimum was first sampled
+    hit_clock: Any = 0
+    hit_sample: Any = NO_HIT
 
 
 class Shared(NamedTuple):
@@ -51,9 +50,9 @@ class Shared(NamedTuple):
 
 class State(NamedTuple):
     job: Array  # int32[columns, slots]
-    moving: Moving
-    epoch: Array
-    hit: Array  # int32[3, slots], as in Outcome
+    standing: Array  # int32[fields of Standing, slots]
+    levels: Array
+    memory: Any
     records: tuple[Any, ...]
 
 
@@ -61,7 +60,7 @@ class State(NamedTuple):
 class EdaProgram:
     stepper: Stepper
     number_names: tuple[str, ...]  # the algorithm's columns of a job
-    judges_limit: bool  # whether to report if the point converged to is an optimum
+    judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
     may_start_converged: bool
     recorders: tuple[Recorder, ...]
 
@@ -71,7 +70,7 @@ class EdaProgram:
 
     @property
     def x64(self) -> bool:
-        return self.stepper.rule.x64 or self.stepper.scorer.x64
+        return self.stepper.rule.is_scheduled or self.stepper.scorer.x64
 
     def tiling(self, device: jax.Device) -> Tiling:
         ledger_bytes = sum(recorder.ledger_bytes(self.layout) for recorder in self.recorders)
@@ -80,83 +79,86 @@ class EdaProgram:
     def start(self, jobs: Array, shared: Shared) -> State:
         rule, layout, job = self.stepper.rule, self.layout, self.layout.keep(jobs.T)
         numbers = each(layout.spread, self._numbers(job))
-        zeros = jnp.zeros_like(job[0])
-        shape = GROUP, layout.groups, len(zeros)
+        shape = GROUP, layout.groups, len(jobs)
         levels = jnp.broadcast_to(rule.start(shared.initial, numbers), shape).astype(rule.level_type)
-        status = zeros + Status.RUNNING.value
+        standing = jnp.broadcast_to(np.array(Standing(), np.int32)[:, None], (len(Standing()), len(jobs)))
         if self.may_start_converged:
-            status = jnp.where(
-                self.stepper.has_converged(layout, levels, numbers), Status.CONVERGED.value, status
-            )
-        hit = jnp.full((3, len(zeros)), NO_HIT, np.int32)
-        fixed = self._fixed(job, zeros, hit)
-        chance = Chance(layout, fixed.key, (zeros, zeros))
+            converged = self.stepper.has_converged(layout, levels, numbers)
+            status = jnp.where(converged, Status.CONVERGED.value, Standing(*standing).status)
+            standing = jnp.stack(Standing(*standing)._replace(status=status))
+
+        fixed = self._fixed(job, Standing(*standing))
+        chance = Chance(layout, fixed.key, (fixed.clock, fixed.epoch))
         blank = Samples(
             jnp.zeros((1, *shape[1:]), np.uint8), self.stepper.scorer, shared.data, layout, chance
         )
-        moving = Moving(levels, rule.start_memory(blank), zeros, status)
-        example = Iteration(rule, fixed, moving, moving, blank, zeros)
-        return State(job, moving, zeros, hit, tuple(recorder.start(example) for recorder in self.recorders))
+        moving = Moving(levels, rule.start_memory(blank), fixed.clock)
+        example = Iteration(rule, fixed, fixed.clock, moving, moving, blank, fixed.clock)
+        records = tuple(recorder.start(example) for recorder in self.recorders)
+        return State(job, standing, levels, moving.memory, records)
 
     def advance(self, state: State, shared: Shared, steps: int | Array) -> State:
-        fixed = self._fixed(state.job, state.epoch, state.hit)
-        moving, records = self.repeat(steps, shared, self.layout.keep(fixed), state.moving, state.records)
+        was = Standing(*state.standing)
+        fixed = self.layout.keep(self._fixed(state.job, was))
+        moving = Moving(state.levels, state.memory, jnp.zeros_like(was.clock))
+        moving, records = self.repeat(steps, shared, fixed, moving, state.records)
 
-        status, clock, hit = moving.status, moving.clock, state.hit
+        taken = jnp.where(moving.stop == 0, jnp.minimum(fixed.allowed, steps), moving.stop >> STATUS_BITS)
+        now = was._replace(clock=was.clock + taken, status=was.status | moving.stop & 2**STATUS_BITS - 1)
         if self.stepper.seeks_optimum:
-            is_hit = status >= Status.HIT.value
-            hit = jnp.where(is_hit, jnp.stack([state.epoch, clock, status - Status.HIT.value]), hit)
-            if not self.stepper.stops_at_hit:
-                status = jnp.where(is_hit, Status.RUNNING.value, status)
-        is_last_epoch = state.epoch == _settings(state.job).last_epoch
-        at_limit = (status == Status.RUNNING.value) & (clock == fixed.limit)
-        status = jnp.where(at_limit & is_last_epoch, Status.BUDGET.value, status)
-        turns = at_limit & ~is_last_epoch
-        moving = moving._replace(status=status, clock=jnp.where(turns, 0, clock))
-        return State(state.job, moving, state.epoch + turns.astype(np.int32), hit, records)
+            status = now.status if self.stepper.stops_at_hit else Status.RUNNING.value
+            noted = Standing(
+                now.epoch, now.clock, status, now.epoch, now.clock, now.status - Status.HIT.value
+            )
+            now = _either(now.status >= Status.HIT.value, noted, now)
+        settings, is_running = _settings(state.job), now.status == Status.RUNNING.value
+        is_spent = is_running & (now.epoch == settings.last_epoch) & (now.clock == settings.last_clock)
+        now = _either(is_running & (now.clock == EPOCH), now._replace(epoch=now.epoch + 1, clock=0), now)
+        now = now._replace(status=jnp.where(is_spent, Status.BUDGET.value, now.status))
+        return State(state.job, jnp.stack(now), moving.levels, moving.memory, records)
 
     def repeat(
         self, steps: int | Array, shared: Shared, fixed: Fixed, moving: Moving, records: tuple[Any, ...]
     ) -> tuple[Moving, tuple[Any, ...]]:
-        """Iterate `steps` times. This is the part that a kernel replaces."""
+        """A stretch of `steps` iterations. This is the part that a kernel replaces."""
 
-        def step(_: Array, carried: tuple[Moving, tuple[Any, ...]]) -> tuple[Moving, tuple[Any, ...]]:
-            iteration = self.stepper.iterate(self.layout, shared.data, fixed, carried[0])
+        def iterate(step: Array, carried: tuple[Moving, tuple[Any, ...]]) -> tuple[Moving, tuple[Any, ...]]:
+            iteration = self.stepper.iterate(self.layout, shared.data, fixed, step, carried[0])
             watching = zip(self.recorders, carried[1], shared.checkpoints, strict=True)
             return iteration.after, tuple(
                 recorder.observe(kept, iteration, at) for recorder, kept, at in watching
             )
 
-        return lax.fori_loop(0, steps, step, (moving, records))
+        return lax.fori_loop(np.int32(0), steps, iterate, (moving, records))
 
     def finished(self, state: State) -> Array:
-        return state.moving.status != Status.RUNNING.value
+        return Standing(*state.standing).status != Status.RUNNING.value
 
     def report(self, state: State, shared: Shared) -> tuple[Array, tuple[Any, ...]]:
-        rule, moving = self.stepper.rule, state.moving
-        numbers = each(self.layout.spread, self._numbers(state.job))
-        is_at_optimum = jnp.zeros_like(moving.status)
+        rule, layout, columns = self.stepper.rule, self.layout, state.standing
+        numbers = each(layout.spread, self._numbers(state.job))
         if self.judges_limit:
-            ones = (rule.frequency(moving.levels, numbers) > HALF).astype(np.uint8)
-            words = self.layout.keep(sum(ones[k] << k for k in range(GROUP)))
-            limit = Samples(jnp.expand_dims(words, 0), self.stepper.scorer, shared.data, self.layout)
-            is_at_optimum = self.stepper.scorer.is_optimal(limit)[0].astype(np.int32)
-        outcome = Outcome(state.epoch, moving.clock, moving.status, is_at_optimum, *state.hit)
-        records = zip(self.recorders, state.records, strict=True)
-        return jnp.stack(outcome, axis=1), tuple(
-            r.report(kept, rule, moving.levels, numbers) for r, kept in records
+            ones = (rule.frequency(state.levels, numbers) > HALF).astype(np.uint8)
+            words = layout.keep(sum(ones[k] << k for k in range(GROUP)))
+            limit = Samples(jnp.expand_dims(words, 0), self.stepper.scorer, shared.data, layout)
+            columns = jnp.concatenate([columns, self.stepper.scorer.is_optimal(limit).astype(np.int32)])
+        watching = zip(self.recorders, state.records, strict=True)
+        return columns.T, tuple(
+            recorder.report(kept, rule, state.levels, numbers) for recorder, kept in watching
         )
 
-    def _fixed(self, job: Array, epoch: Array, hit: Array) -> Fixed:
+    def _fixed(self, job: Array, standing: Standing) -> Fixed:
         settings = _settings(job)
-        is_last_epoch = epoch == settings.last_epoch
+        is_last_epoch = standing.epoch == settings.last_epoch
+        allowed = jnp.where(is_last_epoch, settings.last_clock, EPOCH) - standing.clock
         return Fixed(
             key=(settings.key_low.astype(np.uint32), settings.key_high.astype(np.uint32)),
             numbers=self._numbers(job),
-            epoch=epoch,
-            limit=jnp.where(is_last_epoch, settings.last_clock, EPOCH),
+            epoch=standing.epoch,
+            clock=standing.clock,
+            allowed=jnp.where(standing.status == Status.RUNNING.value, allowed, 0),
             last_samples=jnp.where(is_last_epoch, settings.last_samples, self.stepper.rule.samples),
-            seeking=(hit[2] == NO_HIT).astype(np.int32),
+            seeking=(standing.hit_sample == NO_HIT).astype(np.int32),
         )
 
     def _numbers(self, job: Array) -> dict[str, Array]:
@@ -165,3 +167,7 @@ class EdaProgram:
 
 def _settings(job: Array) -> Settings:
     return Settings(*job[: len(Settings._fields)])
+
+
+def _either(condition: Array, chosen: Standing, other: Standing) -> Standing:
+    return each(lambda first, second: jnp.where(condition, first, second), chosen, other)

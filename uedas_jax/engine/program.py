@@ -7,6 +7,8 @@ import jax
 
 Tree = Any  # a pytree of arrays
 
+MOST_STEPS = 2**14  # in one call to `advance`
+
 
 class Ledger(NamedTuple):
     """A large part of the state, [slots, ...]. A new job finds it as the last one left it."""

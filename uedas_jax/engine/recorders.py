@@ -86,7 +86,7 @@ class _Series(NamedTuple):
         slots, length = self.ledger.rows.shape[:2]
 
         def is_due(series: _Series) -> Array:
-            return is_timed & (clocks.at[series.filled].get(mode="clip") == iteration.before.clock)
+            return is_timed & (clocks.at[series.filled].get(mode="clip") == iteration.clock)
 
         def append(series: _Series) -> _Series:
             due = is_due(series)
@@ -262,7 +262,7 @@ def _challenge(champion: _Champion, iteration: Iteration, counted: Array) -> _Ch
     wins = (counted > 0) & ((champion.moment[2] < 0) | ~at_least(champion.score, score))
     is_fittest = layout.spread(layout.sample_index(len(samples.words)) == index)
     words = layout.over_samples("max", jnp.where(is_fittest, samples.words, 0))
-    challenger = _Champion(score, words, jnp.stack([iteration.fixed.epoch, iteration.before.clock, index]))
+    challenger = _Champion(score, words, jnp.stack([iteration.fixed.epoch, iteration.clock, index]))
     return each(lambda new, old: jnp.where(layout.keep(wins), new, old), challenger, champion)
 
 

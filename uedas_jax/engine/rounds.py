@@ -45,13 +45,17 @@ def run_rounds(
     program: Program,
     fixed_steps: int | None,
     slots: Slots,
+    log: tuple[jax.Array, Tree],
     queue: Tree,
     shared: Tree,
     packed_orders: jax.Array,
 ) -> tuple[Slots, tuple[jax.Array, Tree], jax.Array]:
-    """The slots after some rounds, the log of finished jobs (numbers and reports), and the tally."""
+    """The slots after some rounds, the log of finished jobs (numbers and reports), and the tally.
+
+    The log is passed in only to reuse its memory.
+    """
     orders = Orders(*packed_orders)
-    capacity = len(jax.tree.leaves(queue)[0]) + len(slots.job)
+    capacity = len(log[0])
 
     def refill(slots: Slots, cursor: jax.Array) -> tuple[Slots, jax.Array]:
         free = slots.job == IDLE
@@ -82,8 +86,6 @@ def run_rounds(
         has_work = (tally.cursor < orders.queued) | (tally.busy > orders.until_busy)
         return has_work & (tally.rounds < orders.rounds)
 
-    shapes = slots.job, jax.eval_shape(program.report, slots.state, shared)
-    log = jax.tree.map(lambda entry: jnp.zeros((capacity, *entry.shape[1:]), entry.dtype), shapes)
     tally = Tally(jnp.int32(0), orders.cursor, jnp.int32(0), _busy(slots.job))
     slots, log, tally = lax.while_loop(unfinished, one_round, (slots, log, tally))
     return slots, log, jnp.stack(tally)
@@ -139,25 +141,34 @@ class Executable:
         self._compiled: jax.stages.Compiled | None = None
 
     @functools.cached_property
-    def state(self) -> Tree:
-        """Placeholders for the state of a tile."""
-        return jax.eval_shape(self._program.start, self._job.abstract(self._width), self._shared)
+    def slots(self) -> Slots:
+        """Placeholders, as are those of `log`."""
+        state = jax.eval_shape(self._program.start, self._job.abstract(self._width), self._shared)
+        return Slots(state, jax.ShapeDtypeStruct((self._width,), jnp.int32))
+
+    @functools.cached_property
+    def _entries(self) -> Signature:
+        return Signature.of(
+            (self.slots.job, jax.eval_shape(self._program.report, self.slots.state, self._shared))
+        )
 
     @functools.cached_property
     def queue_length(self) -> int:
-        reports = jax.eval_shape(self._program.report, self.state, self._shared)
-        travelling = jax.tree.leaves((self._job.abstract(self._width), reports))
+        travelling = jax.tree.leaves((self._job.abstract(self._width), self._entries.abstract()))
         tile_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in travelling)
         return self._width * max(1, min(self._QUEUE_TILES, self._QUEUE_BYTES // tile_bytes))
+
+    @property
+    def log(self) -> tuple[Any, Tree]:
+        return self._entries.abstract(self.queue_length + self._width)
 
     def trace(self, **options: Any) -> jax.stages.Traced:
         function = functools.partial(
             run_rounds, self._program, self._program.tiling(self._device).fixed_steps
         )
-        slots = Slots(self.state, jax.ShapeDtypeStruct((self._width,), jnp.int32))
         orders = jax.ShapeDtypeStruct((len(Orders._fields),), jnp.int32)
-        queue = self._job.abstract(self.queue_length)
-        return jax.jit(function, donate_argnums=0, **options).trace(slots, queue, self._shared, orders)
+        arguments = self.slots, self.log, self._job.abstract(self.queue_length), self._shared, orders
+        return jax.jit(function, donate_argnums=(0, 1), **options).trace(*arguments)
 
     @property
     def is_compiled(self) -> bool:

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.engine.devices import worker_devices
-from uedas_jax.engine.program import Program, Tiling, Tree
-from uedas_jax.engine.rounds import IDLE, Executable, Orders, Signature, Slots, Tally, executable, narrow
+from uedas_jax.engine.program import MOST_STEPS, Program, Tiling, Tree
+from uedas_jax.engine.rounds import IDLE, Executable, Orders, Signature, Tally, executable, narrow
 
 Progress = Callable[[int, int], None]  # called with the jobs done and the jobs in all
 
@@ -27,7 +27,6 @@ Progress = Callable[[int, int], None]  # called with the jobs done and the jobs 
 CALL_SECONDS = 0.05
 # A narrower tile must be compiled first, so wait until idle slots have wasted about as much time.
 NARROWING_PATIENCE_SECONDS = 0.7
-_MOST_STEPS = 2**20
 
 
 @dataclass(frozen=True)
@@ -141,8 +140,10 @@ class _Worker:
         self.job_signature = Signature.of(batch.jobs(np.arange(1)))
         self.width = best_width(self.tiling, backlog.fair_share)
         self.executable = self._executable(self.width)
-        blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self.executable.state)
-        self.slots = jax.device_put(Slots(blank, np.full(self.width, IDLE, np.int32)), device)
+        self.slots = self._zeros(self.executable.slots)._replace(
+            job=jax.device_put(np.full(self.width, IDLE, np.int32), device)
+        )
+        self.log = self._zeros(self.executable.log)
         self.lot, self.cursor, self.busy, self.draining = range(0), 0, 0, False
         self.queue: Tree = None
         self.steps, self.rounds = self.tiling.fixed_steps or 4, 1
@@ -151,6 +152,11 @@ class _Worker:
     def _executable(self, width: int) -> Executable:
         return executable(
             self.batch.program, width, self.device, self.job_signature, Signature.of(self.shared)
+        )
+
+    def _zeros(self, placeholders: Tree) -> Tree:
+        return jax.device_put(
+            jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), placeholders), self.device
         )
 
     def find_work(self) -> bool:
@@ -185,7 +191,7 @@ class _Worker:
         for width in self._narrower_widths():
             if width >= self.busy and (impatient or self._executable(width).is_compiled):
                 self.width, self.executable, self.wasted_seconds = width, self._executable(width), 0.0
-                self.slots = narrow(self.slots, width)
+                self.slots, self.log = narrow(self.slots, width), self._zeros(self.executable.log)
                 self._enqueue(range(0))
                 return
 
@@ -198,8 +204,8 @@ class _Worker:
         orders = Orders(self.lot.start, self.cursor, queued, self.rounds, steps, until_busy, halt)
         compiled = self.executable.compile()
         clock = time.perf_counter()
-        self.slots, log, packed_tally = compiled(
-            self.slots, self.queue, self.shared, np.array(orders, np.int32)
+        self.slots, self.log, packed_tally = compiled(
+            self.slots, self.log, self.queue, self.shared, np.array(orders, np.int32)
         )
         tally = Tally(*np.asarray(packed_tally).tolist())
         seconds = time.perf_counter() - clock
@@ -207,7 +213,7 @@ class _Worker:
         if self.draining:
             self.wasted_seconds += seconds * (1 - self.busy / self.width)
         self._adapt_pace(tally, seconds)
-        jobs, values = jax.tree.map(lambda rows: np.asarray(rows)[: tally.logged].copy(), log)
+        jobs, values = jax.tree.map(lambda rows: np.asarray(rows)[: tally.logged].copy(), self.log)
         return Reports(jobs, values, tally.rounds * steps * self.width)
 
     def _adapt_pace(self, tally: Tally, seconds: float) -> None:
@@ -217,5 +223,5 @@ class _Worker:
         if not self.tiling.fixed_steps:
             job_length = steps_taken * max(self.busy, 1) / max(tally.logged, 0.5)
             balanced = math.sqrt(2 * self.tiling.refill_cost * job_length)
-            self.steps = math.ceil(min(balanced, 2 * self.steps, steps_a_call, _MOST_STEPS))
-        self.rounds = min(math.ceil(steps_a_call / self.steps), _MOST_STEPS)
+            self.steps = math.ceil(min(balanced, 2 * self.steps, steps_a_call, MOST_STEPS))
+        self.rounds = math.ceil(steps_a_call / self.steps)

@@ -14,7 +14,7 @@ from uedas_jax.bits import to_loci
 from uedas_jax.checks import InputError, one_of, whole_number
 from uedas_jax.engine.cells import BACKENDS, Cell
 from uedas_jax.engine.devices import describe_devices, worker_devices
-from uedas_jax.engine.eda_program import NO_HIT, EdaProgram, Outcome, Settings, Shared
+from uedas_jax.engine.eda_program import NO_HIT, EdaProgram, Settings, Shared, Standing
 from uedas_jax.engine.recorders import recorders_for
 from uedas_jax.engine.scheduler import Batch, Progress, stream_batch
 from uedas_jax.engine.step import EPOCH, Status, Stepper
@@ -208,7 +208,7 @@ def _settings(cell: Cell) -> list[int]:
 
 
 def _decode(program: EdaProgram, cell: Cell, rows: NDArray, reports: Any) -> dict[str, NDArray]:
-    outcome = Outcome(*reports[0].T)
+    outcome = Standing(*reports[0].T[: len(Standing())])
     for status, message in (
         (Status.UNDEFINED_FITNESS, "the fitness was NaN for a sample"),
         (Status.INVALID_RATE, "the schedule for alpha left [0, 1]"),
@@ -224,7 +224,7 @@ def _decode(program: EdaProgram, cell: Cell, rows: NDArray, reports: Any) -> dic
     )
     arrays = {}
     if program.judges_limit:
-        arrays["success"] = (outcome.status == Status.CONVERGED) & (outcome.is_at_optimum != 0)
+        arrays["success"] = (outcome.status == Status.CONVERGED) & (reports[0][:, -1] != 0)
     if program.stepper.seeks_optimum:
         success = arrays["success"] = outcome.hit_sample != NO_HIT
         before_hit = (outcome.hit_epoch.astype(np.int64) * EPOCH + outcome.hit_clock - 1) * cell.samples

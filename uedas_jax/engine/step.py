@@ -1,4 +1,9 @@
-"""One iteration of a tile of runs: sample, select, update, stop. XLA and the GPU kernel both call this."""
+"""One iteration of a tile of runs: sample, select, update, stop. XLA and the GPU kernel both call this.
+
+Iterations come in stretches, between which the scheduler refills the tile. Within a stretch a run carries
+nothing but its levels, its memory and one word that says when and why it stopped, because under XLA each
+further array costs a loop of its own.
+"""
 
 import enum
 import functools
@@ -10,13 +15,14 @@ import numpy as np
 
 from uedas_jax import sampling
 from uedas_jax.algorithms.base import Numbers, Pace, Rule
-from uedas_jax.bits import Layout, each
+from uedas_jax.bits import GROUP, Layout, each
 from uedas_jax.deferred import Array
 from uedas_jax.fixed_point import LIMB, LIMB_MASK, ONE
 from uedas_jax.problems.base import Data, Samples, Scorer
 from uedas_jax.sampling import Chance, Use
 
-EPOCH = 2**30  # iterations are counted in two digits of this base
+EPOCH = 2**30  # iterations are counted in two digits of this base: the epoch and the clock
+STATUS_BITS = 16
 
 
 class Status(enum.IntEnum):
@@ -31,21 +37,21 @@ class Status(enum.IntEnum):
 
 
 class Fixed(NamedTuple):
-    """What stays the same for each run from one refill to the next."""
+    """What stays the same for each run throughout a stretch."""
 
     key: tuple[Array, Array]
     numbers: Numbers
-    epoch: Array  # the high digit of the iteration count, in base 2³⁰
-    limit: Array  # the clock at which the budget or the epoch ends
-    last_samples: Array  # how many samples the budget leaves for the iteration before `limit`
-    seeking: Array  # nonzero while sampling an optimum should halt the run
+    epoch: Array
+    clock: Array  # at the start of the stretch
+    allowed: Array  # iterations until the budget or the epoch ends; 0 for a run that has stopped
+    last_samples: Array  # how many samples the budget leaves for the last of these
+    seeking: Array  # nonzero until an optimum has been sampled
 
 
 class Moving(NamedTuple):
     levels: Array
     memory: Any
-    clock: Array  # the low digit of the iteration count
-    status: Array
+    stop: Array  # 0, or once the run stops, its iterations in this stretch << STATUS_BITS | its Status
 
 
 class Iteration(NamedTuple):
@@ -53,6 +59,7 @@ class Iteration(NamedTuple):
 
     rule: Rule
     fixed: Fixed
+    clock: Array
     before: Moving
     after: Moving
     samples: Samples
@@ -61,34 +68,27 @@ class Iteration(NamedTuple):
 
 @dataclass(frozen=True)
 class Stepper:
-    """The structure of a simulation.
-
-    Attributes:
-        seeks_optimum: Whether to look for an optimum among the samples.
-        stops_at_hit: Whether a run ends at the first, or only pauses until the time has been noted.
-        stops_converged: Whether convergence ends a run.
-        shows_samples: Whether anything besides the algorithm reads the samples.
-    """
-
     rule: Rule
     scorer: Scorer
-    seeks_optimum: bool
-    stops_at_hit: bool
+    seeks_optimum: bool  # among the samples
+    stops_at_hit: bool  # for good; otherwise the run only pauses until the time has been noted
     stops_converged: bool
-    shows_samples: bool
+    shows_samples: bool  # to a recorder
 
-    def iterate(self, layout: Layout, data: Data, fixed: Fixed, run: Moving) -> Iteration:
-        rule = self.rule
-        chance = Chance(layout, fixed.key, (run.clock, fixed.epoch))
-        dither, rounding = (layout.keep(word.astype(np.int32)) for word in chance.per_run(Use.SAMPLES)[:2])
+    def iterate(self, layout: Layout, data: Data, fixed: Fixed, step: Array, run: Moving) -> Iteration:
+        """Iteration number `step` of the stretch."""
+        rule, clock = self.rule, fixed.clock + step
+        chance = Chance(layout, fixed.key, (clock, fixed.epoch))
+        dither, rounding = (word.astype(np.int32) for word in chance.per_run(Use.SAMPLES)[:2])
+        dither, rounding = layout.keep(dither), layout.keep(rounding & ONE - 1)
         numbers = each(layout.spread, fixed.numbers)
         samples = Samples(self._draw(chance, run.levels, numbers, dither), self.scorer, data, layout, chance)
         lesson, memory = rule.select(samples, run.memory)
         rate = layout.keep(rule.rate(fixed.numbers, chance.iteration, dither >> LIMB & LIMB_MASK))
-        pace = Pace(layout.spread(rate), layout.spread(rounding & ONE - 1))
+        pace = Pace(layout.spread(rate), layout.spread(rounding))
 
-        live = (run.status == Status.RUNNING.value) & (run.clock < fixed.limit)
-        affordable = jnp.where(run.clock + 1 == fixed.limit, fixed.last_samples, rule.samples)
+        live = (run.stop == 0) & (step < fixed.allowed)
+        affordable = jnp.where(step + 1 == fixed.allowed, fixed.last_samples, rule.samples)
         learns = layout.spread(layout.keep(live & (affordable == rule.samples)))
 
         def update(level: Array, lesson: Array) -> Array:
@@ -100,7 +100,7 @@ class Stepper:
         levels = layout.keep(each(update, run.levels, lesson))
         memory = each(lambda new, old: jnp.where(learns, new, old), memory, run.memory)
 
-        status, evaluated = run.status, affordable
+        status, evaluated = run.stop, affordable
         if self.stops_converged:
             status = jnp.where(self.has_converged(layout, levels, numbers), Status.CONVERGED.value, status)
         if self.seeks_optimum:
@@ -111,9 +111,11 @@ class Stepper:
                 evaluated = jnp.where(is_hit, first + 1, affordable)
         if (undefined := self.scorer.is_undefined(samples)) is not None:
             status = jnp.where(undefined.any(0), Status.UNDEFINED_FITNESS.value, status)
-        status = jnp.where(rate < 0, Status.INVALID_RATE.value, status)
-        after = Moving(levels, memory, run.clock + live.astype(np.int32), jnp.where(live, status, run.status))
-        return Iteration(rule, fixed, run, after, samples, jnp.where(live, evaluated, 0))
+        if rule.is_scheduled:
+            status = jnp.where(rate < 0, Status.INVALID_RATE.value, status)
+        stop = jnp.where(live & (status != 0), step + 1 << STATUS_BITS | status, run.stop)
+        after = Moving(levels, memory, stop)
+        return Iteration(rule, fixed, clock, run, after, samples, jnp.where(live, evaluated, 0))
 
     def has_converged(self, layout: Layout, levels: Array, numbers: Numbers) -> Array:
         return layout.over_loci("max", each(lambda level: self.rule.unsettled(level, numbers), levels)) <= 0
@@ -132,7 +134,7 @@ class Stepper:
                 either = thresholds(lambda level: rule.either_odds(level, numbers))
         words = sampling.draw_samples(chance, Use.SAMPLES, rule.samples, differ, either)
         # Borders lift the frequencies of the padding from zero too.
-        return sampling.without_padding(layout, words) if rule.bordered and layout.n % 8 else words
+        return sampling.without_padding(layout, words) if rule.bordered and layout.n % GROUP else words
 
     def _first_optimum(self, samples: Samples) -> Array:
         """The index of each run's first optimal sample, or the number of samples if it has none."""
