@@ -12,6 +12,9 @@ from uedas_jax.deferred import Array
 
 # A dense product costs about this many times less for each entry, zeros included.
 _DENSE_ADVANTAGE = 5
+# An accelerator has units for dense products; this is a cautious guess, not a measurement.
+_ACCELERATOR_DENSE_ADVANTAGE = 20
+_ALWAYS_DENSE = 128  # vertices; such graphs then share their compiled code whatever their edges
 _ROW_WIDTH = 8
 _WIDEST_ROW = 12
 
@@ -42,11 +45,22 @@ class SparseMatrix(NamedTuple):
         return spins
 
 
-def product_matrix(matrix: Any, dtype: DTypeLike) -> DenseMatrix | SparseMatrix:
+def product_matrix(
+    matrix: Any, dtype: DTypeLike, device: jax.Device | None = None
+) -> DenseMatrix | SparseMatrix:
     """A square scipy CSR array as a pytree of NumPy arrays, whose memory grows with its nonzeros."""
-    if matrix.shape[0] ** 2 <= _DENSE_ADVANTAGE * matrix.nnz:
+    advantage = (
+        _DENSE_ADVANTAGE if device is None or device.platform == "cpu" else _ACCELERATOR_DENSE_ADVANTAGE
+    )
+    if matrix.shape[0] ** 2 <= max(advantage * matrix.nnz, _ALWAYS_DENSE**2):
         return DenseMatrix(matrix.astype(dtype).toarray())
     return SparseMatrix(_stages(np.diff(matrix.indptr), matrix.indices, matrix.data.astype(dtype)))
+
+
+def rounded_up(size: int) -> int:
+    """A multiple of 32 at most an eighth larger, so that graphs of about one size share compiled code."""
+    grain = max(32, 2 ** (size.bit_length() - 4))
+    return -(-size // grain) * grain
 
 
 def _stages(lengths: NDArray, columns: NDArray, weights: NDArray) -> tuple[tuple[NDArray, NDArray], ...]:
@@ -55,8 +69,9 @@ def _stages(lengths: NDArray, columns: NDArray, weights: NDArray) -> tuple[tuple
     pieces = np.maximum(1, -(-lengths // width))
     padding_before = np.cumsum(pieces * width - lengths) - (pieces * width - lengths)
     rows, places = np.divmod(np.arange(len(columns)) + np.repeat(padding_before, lengths), width)
-    count = pieces.sum()
-    stage = np.zeros((width, count), np.int32), np.zeros((width, count), weights.dtype)
+    count = int(pieces.sum())
+    shape = width, count if count == len(lengths) else rounded_up(count)
+    stage = np.zeros(shape, np.int32), np.zeros(shape, weights.dtype)
     stage[0][places, rows], stage[1][places, rows] = columns, weights
     if count == len(lengths):
         return (stage,)

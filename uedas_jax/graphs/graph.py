@@ -1,5 +1,6 @@
 """An undirected, weighted graph."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from uedas_jax.checks import InputError
 from uedas_jax.graphs.listing import Listing, check_size, index_labels
 
-_CUT_BLOCK = 2**22  # partitions × edges compared at once
+_PARTITIONS_AT_ONCE, _EDGES_AT_ONCE = 64, 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,18 +45,26 @@ class Graph:
         sides = np.asarray(sides)
         if sides.shape[-1:] != (self.n,) or (sides.dtype != bool and ((sides != 0) & (sides != 1)).any()):
             raise InputError(f"sides must hold a 0 or a 1 for each of the {self.n} vertices")
-        cuts = np.zeros(sides.shape[:-1], self.weights.dtype)
-        rows, flat = sides.reshape(cuts.size, self.n), cuts.reshape(-1)
-        block = max(1, _CUT_BLOCK // max(1, len(self.edges)))
-        for first in range(0, len(rows), block):
-            columns = np.ascontiguousarray(rows[first : first + block].T, bool)
-            crossing = columns.take(self.edges[:, 0], 0) ^ columns.take(self.edges[:, 1], 0)
-            if self.weights.dtype.kind == "i":
-                flat[first : first + block] = np.einsum("e,ek->k", self.weights, crossing)
-            else:
-                # One sum for each partition, so that its rounding does not depend on its neighbours.
-                flat[first : first + block] = [(self.weights * column).sum() for column in crossing.T]
-        return cuts[()]
+        rows = sides.reshape(math.prod(sides.shape[:-1]), self.n)
+        cuts = np.zeros(len(rows), self.weights.dtype)
+        for first in range(0, len(rows), _PARTITIONS_AT_ONCE):
+            cuts[first : first + _PARTITIONS_AT_ONCE] = self._cuts(rows[first : first + _PARTITIONS_AT_ONCE])
+        return cuts.reshape(sides.shape[:-1])[()]
+
+    def _cuts(self, rows: NDArray) -> NDArray:
+        # NumPy would add up a lone column in another order, and so round it differently.
+        columns = np.ascontiguousarray((rows if len(rows) > 1 else rows[[0, 0]]).T, bool)
+        cuts = np.zeros(columns.shape[1], self.weights.dtype)
+        for first in range(0, len(self.edges), _EDGES_AT_ONCE):
+            block = slice(first, first + _EDGES_AT_ONCE)
+            (u, v), weights = self.edges[block].T, self.weights[block]
+            if weights.dtype.kind == "i" and np.abs(weights).sum() < 2**24:
+                weights = weights.astype(np.float32)  # exact, and several times faster
+            crossing = columns.take(u, axis=0) ^ columns.take(v, axis=0)
+            cuts += np.einsum("e,ek->k", weights, crossing.view(np.uint8).astype(weights.dtype)).astype(
+                cuts.dtype
+            )
+        return cuts[: len(rows)]
 
     def to_matrix(self) -> Any:
         """The symmetric weight matrix, as a scipy CSR array."""

@@ -1,0 +1,170 @@
+"""`uedas maxcut`."""
+
+import csv
+import json
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from uedas_jax.checks import InputError, output_path
+from uedas_jax.cli.console import (
+    JsonFlag,
+    SeedOption,
+    note,
+    print_fields,
+    print_json,
+    progress_bar,
+    start_jax,
+)
+from uedas_jax.report.spreadsheets import as_cell
+
+_METHODS = "anneal, gradient, 1bgsc, 2bgsc, 12bgsc or 2dnn. To compare several, use commas or 'all'."
+_FORMATS = "rudy (Gset, Biq Mac), dimacs, mtx, edgelist, gml or graphml. By default the contents decide."
+_SIDES_SHOWN = 24
+
+
+def _option(metavar: str, purpose: str, *names: str) -> Any:
+    return typer.Option(*names, help=purpose, metavar=metavar, show_default=False)
+
+
+def maxcut(
+    file: Annotated[Path, typer.Argument(help="The graph, gzipped or not.", metavar="FILE")],
+    method: Annotated[list[str] | None, _option("NAMES", f"{_METHODS}  [default: anneal]")] = None,
+    replicas: Annotated[int, typer.Option(help="Independent searches; each 32 can use a core.")] = 64,
+    time_limit: Annotated[float | None, _option("SECONDS", "Search this long with each method.")] = None,
+    target: Annotated[str | None, _option("CUT", "Search until a cut is this large.")] = None,
+    steps: Annotated[int | None, _option("NUMBER", "The length of a run.")] = None,
+    seed: SeedOption = 0,
+    bound: Annotated[bool, typer.Option("--bound", help="Also prove an upper bound.")] = False,
+    out: Annotated[Path | None, _option("FILE", "Save the best partition as .csv or .json.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw the cuts and their progress.")] = None,
+    file_format: Annotated[str | None, _option("NAME", _FORMATS, "--format")] = None,
+    sum_duplicates: Annotated[
+        bool, typer.Option("--sum-duplicates", help="Add up the weights of a pair that is listed again.")
+    ] = False,
+    weight: Annotated[str | None, _option("COLUMN", "The weights' name or number, or 'none'.")] = None,
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether an edge list names its columns.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find a large cut of the graph in a file. Ctrl-C gives the best cut so far."""
+    from uedas_jax.cli.options import parse_number
+    from uedas_jax.maxcut.bound import prepare_bound
+    from uedas_jax.maxcut.search import ctrl_c_as_event
+    from uedas_jax.maxcut.settings import METHODS, Settings, check_graph
+
+    names = ",".join(method or ["anneal"]).split(",")
+    goal = None if target is None else parse_number("target", target)
+    plans = dict.fromkeys(
+        Settings.checked(name, replicas, seed, time_limit, goal, steps)
+        for name in (METHODS if names == ["all"] else names)
+    )
+    if out and output_path(out, "partition format", (".csv", ".json")).resolve() == file.resolve():
+        raise InputError(f"--out would overwrite the graph in {file}; choose another name")
+    if plot:
+        from uedas_jax.report.style import check_figure_path
+
+        check_figure_path(plot)
+    graph = _read(file, file_format, sum_duplicates=sum_duplicates, weight=weight, header=header)
+    check_graph(graph, replicas)
+    prove_bound = prepare_bound(graph) if bound else None
+
+    start_jax()
+    from uedas_jax.maxcut.solving import solve_maxcut
+
+    solutions, upper = [], None
+    try:
+        with ctrl_c_as_event(after_seconds=0) as halt:
+            for plan in plans:
+                with progress_bar(plan.method) as progress:
+                    solutions.append(
+                        solve_maxcut(graph, **vars(plan), record=bool(plot), halt=halt, progress=progress)
+                    )
+                if halt.is_set():
+                    break
+        if prove_bound and not halt.is_set():
+            note("Proving an upper bound.")
+            upper = prove_bound()
+    except KeyboardInterrupt:
+        if not solutions:
+            raise
+        halt.set()
+
+    best = max(solutions, key=lambda solution: solution.cut)
+    (_print_json if as_json else _print_text)(graph, best, solutions, upper)
+    if goal is not None and best.cut < goal:
+        note(f"The target of {goal:,} was not reached.")
+    if out:
+        _save_partition(best, out)
+    if plot:
+        from uedas_jax.report.cuts import plot_cuts
+        from uedas_jax.report.style import save_figure
+
+        save_figure(plot_cuts(solutions, upper, file.name), plot)
+    if halt.is_set():
+        raise typer.Exit(130)
+
+
+def _read(file: Path, file_format: str | None, **options: Any) -> Any:
+    from uedas_jax.graphs.listing import GraphNote
+    from uedas_jax.graphs.reading import read_graph
+
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", GraphNote)
+        graph = read_graph(file, file_format, **options)
+    for caught in notes:
+        note(f"{file}: {caught.message}")
+    return graph
+
+
+def _summary(solution: Any) -> dict[str, Any]:
+    mean = solution.cuts.mean().item() if len(solution.cuts) else None
+    fields = {name: getattr(solution, name) for name in ("method", "cut", "steps", "seconds", "stop_reason")}
+    return fields | {"replicas": len(solution.cuts), "mean_cut": mean}
+
+
+def _print_json(graph: Any, best: Any, solutions: list, upper: float | None) -> None:
+    result = {"vertices": graph.n, "edges": len(graph.edges), "total_weight": graph.total_weight}
+    result |= _summary(best) | {"methods": [_summary(solution) for solution in solutions]}
+    if upper is not None:
+        result |= {"bound": upper, "gap": upper - best.cut}
+    print_json(result | {"partition": best.partition})
+
+
+def _print_text(graph: Any, best: Any, solutions: list, upper: float | None) -> None:
+    is_optimal = best.stop_reason == "optimal" or best.cut == upper
+    fields = {
+        "graph": f"{graph.n:,} vertices, {len(graph.edges):,} edges, total weight {graph.total_weight}",
+        "cut": f"{best.cut}{'  (proved optimal)' * is_optimal}",
+    }
+    if upper is not None:
+        gap = f"  (the cut is within {1 - best.cut / upper:.2%} of it)" if upper > best.cut > 0 else ""
+        fields["upper bound"] = f"{upper}{gap}"
+    for side in (0, 1):
+        (members,) = (best.sides == side).nonzero()
+        names = ", ".join(repr(graph.labels[i]) for i in members[:_SIDES_SHOWN])
+        listed = names if 0 < len(members) <= _SIDES_SHOWN else f"{len(members):,} vertices"
+        fields[f"side {side}"] = listed + "  (--out saves them)" * (len(members) > _SIDES_SHOWN)
+    for solution in solutions:
+        row = _summary(solution)
+        mean = (
+            "" if row["mean_cut"] is None else f"mean {row['mean_cut']:.7g} of {row['replicas']:,} replicas, "
+        )
+        fields[solution.method] = (
+            f"best {solution.cut}, {mean}{solution.steps:,} steps, {solution.seconds:.2f} s, "
+            f"{solution.stop_reason.replace('_', ' ')}"
+        )
+    print_fields(fields)
+
+
+def _save_partition(solution: Any, path: Path) -> None:
+    if path.suffix.lower() == ".json":
+        path.write_text(json.dumps(solution.partition) + "\n", encoding="utf-8")
+        return
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(
+            [("vertex", "side"), *zip(map(as_cell, solution.labels), solution.sides, strict=True)]
+        )

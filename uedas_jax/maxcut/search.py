@@ -1,0 +1,151 @@
+"""The best cut so far, and when to stop looking for a better one."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.graphs.graph import Graph
+
+_GRACE_SECONDS = 0.2  # of search, even when compiling has used up the time limit
+_BRIEF_SECONDS = 0.5
+_PROGRESS_UNITS = 100
+
+
+class Trace(NamedTuple):
+    """The replicas' mean cut after some numbers of steps. For the paper's flows, the expected cut."""
+
+    steps: NDArray
+    cuts: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What `solve_maxcut` found. Every cut is recomputed from its partition in 64 bits.
+
+    Attributes:
+        cut: The best cut.
+        sides: int8[n], its partition in the order of `labels`.
+        cuts: The best cut of each replica, but for those that were stopped before they began.
+        steps: The length of the longest run.
+        stop_reason: "finished", "optimal" (proved), "target", "time_limit" or "interrupted".
+        trace: The progress of the longest whole run, if it was recorded.
+    """
+
+    method: str
+    cut: int | float
+    sides: NDArray = field(repr=False)
+    labels: Sequence[Hashable] = field(repr=False)
+    cuts: NDArray = field(repr=False)
+    steps: int
+    stop_reason: str
+    seconds: float
+    trace: Trace | None = field(repr=False)
+
+    @cached_property
+    def partition(self) -> dict[Hashable, int]:
+        """The side, 0 or 1, of each vertex by its label."""
+        return dict(zip(self.labels, self.sides.tolist(), strict=True))
+
+
+class Search:
+    def __init__(
+        self,
+        graph: Graph,
+        replicas: int,
+        time_limit: float | None,
+        target: float | None,
+        interrupt: threading.Event,
+        progress: Callable[[int, int], None] | None,
+    ) -> None:
+        self.graph, self.replicas, self.time_limit, self.target = graph, replicas, time_limit, target
+        self.halt = threading.Event()  # what the workers watch
+        self.steps, self.is_optimal = 0, False
+        self.trace: Trace | None = None
+        self._interrupt, self._progress = interrupt, progress
+        self._cuts, self._has_run = np.zeros(replicas, graph.weights.dtype), np.zeros(replicas, bool)
+        self._best: Any = None
+        self._sides, self._winner = np.zeros(graph.n, np.int8), 0
+        self._start, self._has_ticked = time.perf_counter(), False
+        self._deadline = self._start + (math.inf if time_limit is None else time_limit)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.perf_counter()
+
+    def tick(self, share: float) -> None:
+        """Called whenever a device has reported, with the share of the work that is done."""
+        now = time.perf_counter()
+        if self.time_limit is not None:
+            if not self._has_ticked and now - self._start > _GRACE_SECONDS:
+                self._deadline = max(self._deadline, now + min(self.time_limit, _GRACE_SECONDS))
+            share = (now - self._start) / (self._deadline - self._start)
+        self._has_ticked = True
+        if now >= self._deadline or self._interrupt.is_set():
+            self.halt.set()
+        if self._progress:
+            self._progress(int(min(share, 1) * _PROGRESS_UNITS), _PROGRESS_UNITS)
+
+    def offer(self, replicas: NDArray, sides: NDArray) -> None:
+        """Take in the partitions [k, n] of these replicas, listed in ascending order or not."""
+        if not len(replicas):
+            return
+        cuts = self.graph.cut(sides)
+        self._cuts[replicas] = np.where(self._has_run[replicas], np.maximum(self._cuts[replicas], cuts), cuts)
+        self._has_run[replicas] = True
+        # Of equal cuts the lowest replica's wins, whichever core finishes first.
+        row = np.lexsort((replicas, -cuts))[0]
+        if self._best is None or (cuts[row], -replicas[row]) > (self._best, -self._winner):
+            self._best, self._winner, self._sides = cuts[row], replicas[row], sides[row].astype(np.int8)
+            positive = self.graph.weights > 0
+            if cuts[row] >= (1 - 1e-9) * np.maximum(self.graph.weights, 0).sum():
+                crossing = np.not_equal(*self._sides[self.graph.edges.T])
+                self.is_optimal |= bool(((crossing == positive) | (self.graph.weights == 0)).all())
+
+    @property
+    def reason_to_stop(self) -> str | None:
+        if self._interrupt.is_set():
+            return "interrupted"
+        if self.target is not None and self._best is not None and self._best >= self.target:
+            return "target"
+        return "optimal" if self.is_optimal else "time_limit" if self.halt.is_set() else None
+
+    def solution(self, method: str) -> Solution:
+        cut = (self.graph.cut(self._sides) if self._best is None else self._best).item()
+        reason, seconds = self.reason_to_stop or "finished", time.perf_counter() - self._start
+        cuts = self._cuts[self._has_run]
+        return Solution(
+            method, cut, self._sides, self.graph.labels, cuts, self.steps, reason, seconds, self.trace
+        )
+
+
+@contextlib.contextmanager
+def ctrl_c_as_event(after_seconds: float = _BRIEF_SECONDS) -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, and a second raises KeyboardInterrupt.
+
+    So does one that comes within `after_seconds`, or a loop over many small graphs could not be stopped.
+    """
+    event, start = threading.Event(), time.perf_counter()
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield event
+        return
+
+    def handle(number: int, frame: Any) -> None:
+        if event.is_set() or time.perf_counter() - start < after_seconds:
+            raise KeyboardInterrupt
+        event.set()
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield event
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
