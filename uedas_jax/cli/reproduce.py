@@ -88,7 +88,7 @@ def _draw(target: str, data: Path, drawings: list[Path]) -> None:
     from uedas_jax.report.success_curves import plot_success_curves
 
     try:
-        frame = pd.read_csv(data, float_precision="round_trip")
+        frame = pd.read_csv(data)
         if target == "table":
             write_cut_table(frame, data.parent)
             return

@@ -25,7 +25,8 @@ def size(
 ) -> None:
     """Find the m or alpha that provably gives a success probability."""
     check_confidence(confidence)
-    algorithm, problem = setup.algorithm(m=2, alpha=1, rho=1), setup.problem()
+    # The stand-ins are ignored. This m suits any initial frequency, so that it is never what gets blamed.
+    algorithm, problem = setup.algorithm(m=10**8, alpha=1, rho=1), setup.problem()
     check_covered(algorithm, problem)
     name = "m" if isinstance(algorithm, CGA) else "alpha"
     if name in setup.algorithm_options:

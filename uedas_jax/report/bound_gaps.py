@@ -17,7 +17,6 @@ _ESTIMATE_STYLE: dict[str, Any] = {
     "markersize": 3.5,
     "markerfacecolor": "white",
 }
-_SUCCESS = "Probability of converging to the optimum"
 
 
 def plot_bound_gaps(frame: pd.DataFrame) -> Figure:
@@ -26,6 +25,7 @@ def plot_bound_gaps(frame: pd.DataFrame) -> Figure:
     The marks are "n" (a few m, many n), "m" (one n) and "failure" (one n, small enough for exact chains).
     """
     figure, (growth, ratio, success, failure) = new_figure(2, 2)
+    figure.set_layout_engine("constrained", wspace=0.05, hspace=0.05)
     for index, (m, rows) in enumerate(frame[frame["scan"] == "n"].groupby("m")):
         colour = COLOURS[(0, 3, 6, 4, 5)[index % 5]]
         _draw_truth(
@@ -48,13 +48,13 @@ def plot_bound_gaps(frame: pd.DataFrame) -> Figure:
                 color=colour,
                 fontsize=9,
             )
-    growth.set(xlabel="Bits n", ylabel=_SUCCESS, yscale="log")
+    growth.set(xlabel="Bits n", ylabel="Success probability", yscale="log")
     growth.set_title("(a) Small populations", fontsize=10)
     ratio.set(xlabel="Bits n", ylabel="Formula (22) / true probability", xscale="log", yscale="log")
     ratio.set_title("(b) Where (22) is not a lower bound", fontsize=10)
-    ratio.axhspan(1, ratio.get_ylim()[1], color=COLOURS[1], alpha=0.1, linewidth=0)
+    _, top = ratio.set_ylim(ratio.get_ylim())
+    ratio.axhspan(1, top, color=COLOURS[1], alpha=0.1, linewidth=0)
     ratio.text(0.04, 0.94, "(22) exceeds the truth", transform=ratio.transAxes, va="top", fontsize=9)
-    ratio.margins(y=0)
 
     rows = frame[frame["scan"] == "m"]
     _draw_truth(
@@ -67,14 +67,14 @@ def plot_bound_gaps(frame: pd.DataFrame) -> Figure:
     )
     success.plot(rows["m"], rows["paper_bound"], **PAPER_STYLE)
     success.plot(rows["m"], rows["lower_bound"].where(rows["lower_bound"] > 0), **PROVED_STYLE)
-    success.set(xlabel="Population size m", ylabel=_SUCCESS, yscale="log")
+    success.set(xlabel="Population size m", ylabel="Success probability", yscale="log")
     success.set_title(f"(c) Success at n = {rows['n'].iloc[0]}", fontsize=10)
 
     rows = frame[frame["scan"] == "failure"]
     failure.plot(rows["m"], 1 - rows["exact"], color=COLOURS[0], **_EXACT_STYLE)
     failure.plot(rows["m"], 1 - rows["paper_bound"], **PAPER_STYLE)
     failure.plot(rows["m"], 1 - rows["lower_bound"], **PROVED_STYLE)
-    failure.set(xlabel="Population size m", ylabel="Probability of failure", yscale="log")
+    failure.set(xlabel="Population size m", ylabel="Failure probability", yscale="log")
     failure.set_title(f"(d) Failure at n = {rows['n'].iloc[0]}", fontsize=10)
     failure.locator_params("x", integer=True, steps=[2, 4, 10])
 

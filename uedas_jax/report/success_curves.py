@@ -23,9 +23,10 @@ def plot_success_curves(frame: pd.DataFrame) -> Figure:
     keys = [name for name in ("algorithm", "problem", "tournaments") if name in frame]
     curves = [curve.sort_values("alpha") for _, curve in frame.groupby(keys, sort=False, dropna=False)]
     figure, panels = new_figure(1, len(curves), sharey=True)
+    figure.set_layout_engine("constrained", wspace=0.07)
     for axes, curve in zip(panels, curves, strict=True):
         _draw_curve(axes, curve)
-    panels[0].set_ylabel("Probability of converging to the optimum")
+    panels[0].set_ylabel("Success probability")
     figure.legend(
         *_legend(panels[0], curves[0]),
         loc="outside lower center",

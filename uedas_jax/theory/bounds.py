@@ -123,4 +123,7 @@ def _log_complement(log_p: float) -> float:
 
 
 def _from_logs(log_success: float, log_failure: float) -> Bound:
-    return Bound(math.exp(log_success), float(log_success / math.log(10)), float(log_failure / math.log(10)))
+    # Adding 0 turns −0 into 0.
+    return Bound(
+        math.exp(log_success), *(float(log) / math.log(10) + 0 for log in (log_success, log_failure))
+    )

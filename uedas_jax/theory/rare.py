@@ -123,6 +123,8 @@ def _combine(log_estimates: NDArray, founders: NDArray, particles: int) -> RareE
         )
     mean = math.exp(top) * float(shares.mean())
     error = math.exp(top) * float(shares.std(ddof=1)) / math.sqrt(count)
+    # Near certain success the islands all agree, having seen nothing rarer than one in all their particles.
+    error = max(error, mean / (count * particles))
     if mean < 1e-305:
         raise InputError(
             f"the probability is about 1e{top / math.log(10):.0f}, too small for a float; lower n"

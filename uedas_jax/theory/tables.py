@@ -3,6 +3,7 @@
 Individual number i has bit j equal to bit j of i.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from uedas_jax.bits import Layout, to_words
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array, jax
-from uedas_jax.problems.base import Data, Problem, Samples
+from uedas_jax.problems.base import Data, Problem, Samples, Scorer
 from uedas_jax.problems.blocks import Trap
 from uedas_jax.problems.linear import BinVal, Linear, OneMax
 from uedas_jax.problems.noise import Noise
@@ -64,14 +65,17 @@ def optima(problem: Problem, ranking: NDArray) -> NDArray:
     """bool[2ⁿ]: where the engine counts a success or, if the optimum is unknown, the fittest."""
     if problem.optimum is None:
         return ranking == ranking.max()
-    scorer = problem.scorer
+    with jax.enable_x64(problem.scorer.x64), jax.numpy_rank_promotion("allow"):
+        lots = (to_words(lot).T[None] for lot in _in_lots(problem.n))
+        return np.concatenate([_compiled_judge()(problem.scorer, words, problem.data) for words in lots])
 
-    @jax.jit
-    def judge(words: Array, data: Data) -> Array:
+
+@functools.cache
+def _compiled_judge() -> Any:
+    def judge(scorer: Scorer, words: Array, data: Data) -> Array:
         return scorer.is_optimal(Samples(words, scorer, data, Layout(scorer.n)))[0]
 
-    with jax.enable_x64(scorer.x64), jax.numpy_rank_promotion("allow"):
-        return np.concatenate([judge(to_words(lot).T[None], problem.data) for lot in _in_lots(problem.n)])
+    return jax.jit(judge, static_argnums=0)
 
 
 def split_at(table: NDArray, locus: int) -> tuple[NDArray, NDArray]:
