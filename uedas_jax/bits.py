@@ -23,6 +23,7 @@ from uedas_jax.deferred import Array, jax, jnp, lax
 
 GROUP = 8
 _UNROLLED = 16
+_BLOCK = 25
 
 
 def each(function: Callable[..., Any], *stacks: Array) -> Array:
@@ -60,6 +61,7 @@ class Layout:
     """The layout under XLA, which keeps values in the narrowest type that holds them."""
 
     n: int
+    on_cpu: bool = False
 
     @property
     def groups(self) -> int:
@@ -93,13 +95,13 @@ class Layout:
 
     def over_groups(self, operation: str, values: Array) -> Array:
         """Reduce words, or values shaped like them, to per-run values by "add", "min" or "max"."""
-        return self.keep(_reduce(operation, values, values.ndim - 2))
+        return self.keep(self._reduce(operation, values, values.ndim - 2))
 
     def over_samples(self, operation: str, values: Array) -> Array:
-        return _reduce(operation, values, 0)
+        return self._reduce(operation, values, 0)
 
     def over_loci(self, operation: str, values: Array) -> Array:
-        return self.over_groups(operation, self.keep(_reduce(operation, values, 0)))
+        return self.over_groups(operation, self.keep(self._reduce(operation, values, 0)))
 
     def part_pairs(self, pairs: Array, samples: int) -> Array:
         """The words of each sample, from uint32 values that hold two samples in their two lowest bytes."""
@@ -110,7 +112,7 @@ class Layout:
         """For each locus, how many of these samples have a one."""
         masks = (1 << np.arange(GROUP, dtype=np.uint8))[:, None, None]
         ones = (words[:, None] & masks != 0).astype(self.integer_type(len(words)))
-        total = _reduce("add", ones, 0)
+        total = self._reduce("add", ones, 0)
         return total if len(words) == 1 else self.keep(total)
 
     def unpack(self, words: Array) -> Array:
@@ -119,15 +121,26 @@ class Layout:
         bits = self.keep((words[..., None, :] & masks != 0).astype(np.uint8))
         return bits.reshape(*words.shape[:-2], -1, words.shape[-1])[..., : self.n, :]
 
+    def _reduce(self, operation: str, values: Array, axis: int) -> Array:
+        length, join = values.shape[axis], getattr(lax, operation)
+        if length <= _UNROLLED and axis == 0:
+            return functools.reduce(join, (values[i] for i in range(length)))
+        if length <= _BLOCK or not self.on_cpu or values.shape[-1] == 1:
+            return _reduce_at_once(operation, values, axis)
+        # The CPU compiler vectorises across runs only if it can unroll the reduction, so go in blocks.
+        blocks = -(-length // _BLOCK)
+        size = length // blocks
+        head = lax.slice_in_dim(values, 0, blocks * size, axis=axis)
+        head = head.reshape(*values.shape[:axis], blocks, size, *values.shape[axis + 1 :])
+        total = self._reduce(operation, self.keep(_reduce_at_once(operation, head, axis + 1)), axis)
+        if blocks * size == length:
+            return total
+        return join(
+            total, self._reduce(operation, lax.slice_in_dim(values, blocks * size, length, axis=axis), axis)
+        )
 
-def combine(operation: str) -> Callable[[Array, Array], Array]:
-    return getattr(lax, operation)
 
-
-def _reduce(operation: str, values: Array, axis: int) -> Array:
-    length = values.shape[axis]
-    if length <= _UNROLLED and axis == 0:
-        return functools.reduce(combine(operation), (values[i] for i in range(length)))
+def _reduce_at_once(operation: str, values: Array, axis: int) -> Array:
     if operation == "add":
         return jnp.sum(values, axis, dtype=values.dtype)
     return getattr(jnp, operation)(values, axis)

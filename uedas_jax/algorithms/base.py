@@ -55,6 +55,11 @@ class Rule:
         return False
 
     @property
+    def uses_tournaments(self) -> bool:
+        """Whether it compares only the two samples of each pair, and keeps no memory."""
+        return False
+
+    @property
     def is_scheduled(self) -> bool:
         """Whether `rate` needs 64-bit types, and may fail."""
         return False

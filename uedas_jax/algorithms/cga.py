@@ -30,6 +30,10 @@ class _SteppingRule(Rule):
     def learns_from_differences(self) -> bool:
         return True
 
+    @property
+    def uses_tournaments(self) -> bool:
+        return True
+
     def select(self, samples: Samples, memory: Any) -> tuple[Array, Any]:
         winner, loser = map(samples.layout.tally, winners_and_losers(samples))
         return each(operator.sub, winner, loser), memory
@@ -94,7 +98,7 @@ class CGA(Algorithm):
             return
         if self.initial is None and m % 2:
             raise InputError(
-                f"without borders m must be even, so that frequencies can reach 0 and 1 from ½, not {self.m}; "
+                f"without borders m must be even, not {self.m}, for frequencies to reach 0 and 1 from ½; "
                 'choose an even m, or border "1/n"'
             )
         counts = m * np.append(self.initial or 0, 1)

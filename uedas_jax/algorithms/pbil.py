@@ -41,6 +41,10 @@ class LearningRule(Rule):
     def samples(self) -> int:
         return self.selection.samples
 
+    @property
+    def uses_tournaments(self) -> bool:
+        return isinstance(self.selection, Tournament)
+
     def select(self, samples: Samples, memory: Any) -> tuple[Array, Any]:
         return samples.layout.tally(self.selection.select(samples)), memory
 

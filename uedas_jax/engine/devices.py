@@ -38,12 +38,15 @@ def memory_bytes(device: jax.Device) -> int:
     return (device.memory_stats() or {}).get("bytes_limit", 2**32)
 
 
-def compiler_options(device: jax.Device) -> dict[str, Any]:
+def compiler_options(device: jax.Device, whole_reductions: bool = False) -> dict[str, Any]:
     if device.platform != "cpu":
         return {}
     # Each core has its own tile, so splitting one loop over threads only adds waiting.
     disabled = ["cpu-parallel-task-assigner"]
+    if whole_reductions:
+        disabled.append("tree_reduction_rewriter")
     if jax.__version_info__ < (0, 11):
-        # This pass drops optimisation barriers before fusion, which then hashes once for each reader.
-        disabled.append("cse_barrier_expander")
+        # The first drops optimisation barriers before fusion, which then hashes once for each reader. The
+        # second cannot compile the barriers that remain.
+        disabled += ["cse_barrier_expander", "small-while-loop-hoisting"]
     return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(disabled)}

@@ -59,14 +59,11 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class EdaProgram:
     stepper: Stepper
+    layout: Layout
     number_names: tuple[str, ...]  # the algorithm's columns of a job
     judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
     may_start_converged: bool
     recorders: tuple[Recorder, ...]
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.stepper.scorer.n)
 
     @property
     def x64(self) -> bool:

@@ -31,12 +31,17 @@ class Tiling:
         refill_cost: The cost of reporting and refilling a tile, in steps.
         fixed_steps: Steps between refills, if the loop needs a static length. On an accelerator a loop
             of dynamic length waits for the host at every step.
+        whole_reductions: Keep the CPU compiler from splitting long reductions, which makes it store
+            their operands. For programs that split their own.
+        one_worker: The program cannot run on two threads at once.
     """
 
     widths: tuple[int, ...]
     step_overhead: float = 0.0
     refill_cost: float = 4.0
     fixed_steps: int | None = None
+    whole_reductions: bool = False
+    one_worker: bool = False
 
 
 class Program(Protocol):

@@ -29,6 +29,8 @@ _VARIANCE_DIGIT = 10
 class Recorder:
     """Static and hashable. What it keeps is part of the tile's state."""
 
+    watches = True  # whether it needs to see every iteration
+
     def checkpoints(self, record: Record, samples: int) -> NDArray:
         """The table that `observe` is given."""
         return np.zeros(1, np.int32)
@@ -52,13 +54,13 @@ class Recorder:
         raise NotImplementedError
 
 
-def recorders_for(record: Record, n: int) -> tuple[Recorder, ...]:
+def recorders_for(record: Record, layout: Layout) -> tuple[Recorder, ...]:
     wanted = (
         (record.best, _Best(len(record.best_at))),
         (record.final_frequencies, _FinalFrequencies()),
         (record.border_hits, _BorderHits()),
         (record.frequencies_at, _Frequencies(len(record.frequencies_at))),
-        (record.variance_at, _Variance(len(record.variance_at), n)),
+        (record.variance_at, _Variance(len(record.variance_at), layout)),
     )
     return tuple(recorder for is_wanted, recorder in wanted if is_wanted)
 
@@ -108,6 +110,8 @@ def _completed(rows: NDArray, filled: NDArray, last: NDArray) -> NDArray:
 
 @dataclass(frozen=True)
 class _FinalFrequencies(Recorder):
+    watches = False
+
     def report(self, kept: Any, rule: Rule, levels: Array, numbers: Numbers) -> Array:
         return _slots_first(levels)
 
@@ -154,7 +158,7 @@ class _Frequencies(Recorder):
 
 @dataclass(frozen=True)
 class _Variance(_Frequencies):
-    n: int
+    layout: Layout
 
     def checkpoints(self, record: Record, samples: int) -> NDArray:
         return np.array([*record.variance_at, _NEVER], np.int32)
@@ -164,7 +168,7 @@ class _Variance(_Frequencies):
 
     def measure(self, rule: Rule, levels: Array, numbers: Numbers) -> Array:
         """The sum in three digits, none of which can overflow."""
-        layout = Layout(self.n)
+        layout = self.layout
         variances = jnp.where(layout.is_real(), fixed_point.variance(rule.frequency(levels, numbers)), 0)
         digits = (variances >> _VARIANCE_DIGIT * place & 2**_VARIANCE_DIGIT - 1 for place in range(3))
         return jnp.stack([layout.over_loci("add", digit) for digit in digits])

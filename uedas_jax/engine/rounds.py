@@ -132,11 +132,13 @@ class Executable:
 
     # A long queue makes calls rare; large jobs and reports make it shorter.
     _QUEUE_TILES = 16
+    _QUEUE_JOBS = 256
     _QUEUE_BYTES = 2**25
 
     def __init__(self, program: Program, width: int, device: jax.Device, job: Signature, shared: Signature):
         self._program, self._width, self._device = program, width, device
         self._job, self._shared = job, shared.abstract()
+        self._tiling = program.tiling(device)
         self._lock = threading.Lock()
         self._compiled: jax.stages.Compiled | None = None
 
@@ -156,16 +158,15 @@ class Executable:
     def queue_length(self) -> int:
         travelling = jax.tree.leaves((self._job.abstract(self._width), self._entries.abstract()))
         tile_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in travelling)
-        return self._width * max(1, min(self._QUEUE_TILES, self._QUEUE_BYTES // tile_bytes))
+        tiles = max(self._QUEUE_TILES, self._QUEUE_JOBS // self._width)
+        return self._width * max(1, min(tiles, self._QUEUE_BYTES // tile_bytes))
 
     @property
     def log(self) -> tuple[Any, Tree]:
         return self._entries.abstract(self.queue_length + self._width)
 
     def trace(self, **options: Any) -> jax.stages.Traced:
-        function = functools.partial(
-            run_rounds, self._program, self._program.tiling(self._device).fixed_steps
-        )
+        function = functools.partial(run_rounds, self._program, self._tiling.fixed_steps)
         orders = jax.ShapeDtypeStruct((len(Orders._fields),), jnp.int32)
         arguments = self.slots, self.log, self._job.abstract(self.queue_length), self._shared, orders
         return jax.jit(function, donate_argnums=(0, 1), **options).trace(*arguments)
@@ -179,7 +180,9 @@ class Executable:
             if self._compiled is None:
                 here = jax.sharding.SingleDeviceSharding(self._device)
                 lowered = self.trace(in_shardings=here, out_shardings=here).lower()
-                self._compiled = lowered.compile(compiler_options(self._device))
+                self._compiled = lowered.compile(
+                    compiler_options(self._device, self._tiling.whole_reductions)
+                )
             return self._compiled
 
 

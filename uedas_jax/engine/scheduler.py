@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from uedas_jax.engine.devices import worker_devices
 from uedas_jax.engine.program import MOST_STEPS, Program, Tiling, Tree
-from uedas_jax.engine.rounds import IDLE, Executable, Orders, Signature, Tally, executable, narrow
+from uedas_jax.engine.rounds import IDLE, Executable, Orders, Signature, Slots, Tally, executable, narrow
 
 Progress = Callable[[int, int], None]  # called with the jobs done and the jobs in all
 
@@ -75,7 +75,8 @@ def run_batch(
 
 def stream_batch(batch: Batch, devices: Sequence[jax.Device] | None = None) -> Generator[Reports, None, None]:
     """Reports as jobs finish, in no fixed order and possibly empty. Closing it stops the workers."""
-    workers = worker_devices(devices)[: batch.count]
+    workers = worker_devices(devices)
+    workers = workers[: 1 if batch.program.tiling(workers[0]).one_worker else batch.count]
     backlog = _Backlog(batch.count, len(workers))
     outbox: queue.SimpleQueue[Reports | Future] = queue.SimpleQueue()
     abandoned = threading.Event()
@@ -130,6 +131,10 @@ class _Backlog:
             return range(self._next - size, self._next)
 
 
+def _zeros(placeholders: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), placeholders)
+
+
 class _Worker:
     """One tile on one device."""
 
@@ -140,10 +145,8 @@ class _Worker:
         self.job_signature = Signature.of(batch.jobs(np.arange(1)))
         self.width = best_width(self.tiling, backlog.fair_share)
         self.executable = self._executable(self.width)
-        self.slots = self._zeros(self.executable.slots)._replace(
-            job=jax.device_put(np.full(self.width, IDLE, np.int32), device)
-        )
-        self.log = self._zeros(self.executable.log)
+        self.slots = Slots(_zeros(self.executable.slots.state), np.full(self.width, IDLE, np.int32))
+        self.log = _zeros(self.executable.log)
         self.lot, self.cursor, self.busy, self.draining = range(0), 0, 0, False
         self.queue: Tree = None
         self.steps, self.rounds = self.tiling.fixed_steps or 4, 1
@@ -154,33 +157,28 @@ class _Worker:
             self.batch.program, width, self.device, self.job_signature, Signature.of(self.shared)
         )
 
-    def _zeros(self, placeholders: Tree) -> Tree:
-        return jax.device_put(
-            jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), placeholders), self.device
-        )
-
     def find_work(self) -> bool:
         """Prepare the next call, if there is anything left to do."""
         if self.batch.halt.is_set():
             return self.busy > 0
         if self.cursor == len(self.lot) and not self.draining:
             least = max(self.width - self.busy, self.width // 4, 1)
-            self._enqueue(self.backlog.take(least, self.executable.queue_length))
-            self.draining = not self.lot
+            if lot := self.backlog.take(least, self.executable.queue_length):
+                self._enqueue(lot, self.batch.jobs(np.arange(lot.start, lot.stop)))
+            self.draining = not lot
         if self.draining and self.busy:
             self._narrow_if_worthwhile()
         return self.busy > 0 or not self.draining
 
-    def _enqueue(self, lot: range) -> None:
-        self.lot, self.cursor = lot, 0
-        jobs = self.batch.jobs(np.arange(lot.start, lot.stop) if lot else np.arange(1))
-
+    def _enqueue(self, lot: range, jobs: Tree) -> None:
         def padded(rows: NDArray) -> NDArray:
             column = np.zeros((self.executable.queue_length, *rows.shape[1:]), rows.dtype)
             column[: len(rows)] = rows
             return column
 
-        self.queue = jax.device_put(jax.tree.map(padded, jobs), self.device)
+        self.lot, self.cursor, self.queue = lot, 0, jax.tree.map(padded, jobs)
+        if self.device.platform != "cpu":  # where the call itself takes NumPy arrays faster
+            self.queue = jax.device_put(self.queue, self.device)
 
     def _narrower_widths(self) -> list[int]:
         overhead = self.tiling.step_overhead
@@ -191,8 +189,8 @@ class _Worker:
         for width in self._narrower_widths():
             if width >= self.busy and (impatient or self._executable(width).is_compiled):
                 self.width, self.executable, self.wasted_seconds = width, self._executable(width), 0.0
-                self.slots, self.log = narrow(self.slots, width), self._zeros(self.executable.log)
-                self._enqueue(range(0))
+                self.slots, self.log = narrow(self.slots, width), _zeros(self.executable.log)
+                self._enqueue(range(0), _zeros(self.job_signature.abstract()))
                 return
 
     def call(self) -> Reports:
@@ -223,5 +221,5 @@ class _Worker:
         if not self.tiling.fixed_steps:
             job_length = steps_taken * max(self.busy, 1) / max(tally.logged, 0.5)
             balanced = math.sqrt(2 * self.tiling.refill_cost * job_length)
-            self.steps = math.ceil(min(balanced, 2 * self.steps, steps_a_call, MOST_STEPS))
+            self.steps = math.ceil(min(balanced, 4 * self.steps, steps_a_call, MOST_STEPS))
         self.rounds = math.ceil(steps_a_call / self.steps)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.algorithms.base import Algorithm
-from uedas_jax.bits import to_loci
+from uedas_jax.bits import Layout, to_loci
 from uedas_jax.checks import InputError, one_of, whole_number
 from uedas_jax.engine.cells import BACKENDS, Cell
 from uedas_jax.engine.devices import describe_devices, worker_devices
@@ -46,7 +46,7 @@ def simulate(
 ) -> Runs:
     """Independent runs of an algorithm on a problem.
 
-    A run depends on the algorithm, the problem, the seed and its own index, and on nothing else.
+    A run depends on the algorithm, the problem, the seed and its index, and on nothing else.
 
     Args:
         first_run: The index of the first run; `first_run=k, runs=1` replays run k.
@@ -79,7 +79,7 @@ def simulate_cells(
     needed = sum(cell.runs * record.bytes_per_run(cell.problem.n) for cell in cells)
     if needed > MOST_RESULT_BYTES:
         raise InputError(
-            f"the results would take {needed / 2**30:,.0f} GiB and the limit is {MOST_RESULT_BYTES >> 30} GiB; "
+            f"the results would take {needed >> 30:,} GiB and the limit is {MOST_RESULT_BYTES >> 30} GiB; "
             "ask for fewer runs or record less, or use a sweep, which writes to disk"
         )
     results = dict(stream_cells(cells, record, backend, devices, progress))
@@ -99,11 +99,9 @@ def stream_cells(
         0,
         whole_number("the runs in one call", sum(cell.runs for cell in cells), 0, MOST_RUNS_A_CALL),
     )
-    groups = defaultdict(list)
+    groups, device = defaultdict(list), worker_devices(devices)[0]
     for index, cell in enumerate(cells):
-        groups[program_for(cell, record, backend, devices), cell.problem, cell.algorithm.initial].append(
-            index
-        )
+        groups[program_for(cell, record, backend, device), cell.problem, cell.algorithm.initial].append(index)
     about = {"record": record, "device": describe_devices(devices), "backend": backend}
     for (program, *_), indices in groups.items():
         indices.sort(key=lambda index: -cells[index].algorithm.drift_size)
@@ -117,7 +115,7 @@ def stream_cells(
                     progress(done, total)
 
 
-def program_for(cell: Cell, record: Record, backend: str = "xla", devices: Devices = None) -> EdaProgram:
+def program_for(cell: Cell, record: Record, backend: str, device: jax.Device) -> EdaProgram:
     algorithm, problem, rule = cell.algorithm, cell.problem, cell.algorithm.rule
     if record.border_hits and not rule.bordered:
         raise InputError(
@@ -132,18 +130,20 @@ def program_for(cell: Cell, record: Record, backend: str = "xla", devices: Devic
         stops_converged=not rule.bordered and cell.stop != "budget",
         shows_samples=record.best,
     )
+    layout = Layout(problem.n, on_cpu=device.platform == "cpu")
     program = EdaProgram(
         stepper,
+        layout,
         number_names=tuple(algorithm.numbers(problem.n)),
         judges_limit=is_known and until_converged,
         # The best individual needs one sample, so such a run takes one iteration.
         may_start_converged=until_converged and algorithm.initial is not None and not record.best,
-        recorders=recorders_for(record, problem.n),
+        recorders=recorders_for(record, layout),
     )
     if backend == "kernel":
         from uedas_jax.engine.kernel import with_kernel
 
-        return with_kernel(program, worker_devices(devices)[0])
+        return with_kernel(program, device)
     return program
 
 

@@ -134,7 +134,11 @@ class Stepper:
                 either = thresholds(lambda level: rule.either_odds(level, numbers))
         words = sampling.draw_samples(chance, Use.SAMPLES, rule.samples, differ, either)
         # Borders lift the frequencies of the padding from zero too.
-        return sampling.without_padding(layout, words) if rule.bordered and layout.n % GROUP else words
+        return (
+            sampling.without_padding(layout, words)
+            if rule.bordered and layout.n < GROUP * layout.groups
+            else words
+        )
 
     def _first_optimum(self, samples: Samples) -> Array:
         """The index of each run's first optimal sample, or the number of samples if it has none."""

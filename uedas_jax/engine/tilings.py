@@ -1,5 +1,6 @@
 """How many runs share a tile on each kind of device."""
 
+import dataclasses
 import os
 
 import jax
@@ -39,7 +40,10 @@ def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
         most = int(os.environ.get("W", most))
         widths = _up_to(_CPU_WIDTHS, most)
         tiling = Tiling(
-            widths, _CPU_STEP_OVERHEAD / sampled_bits, float(os.environ.get("RC", 1 + 400 / sampled_bits))
+            widths,
+            _CPU_STEP_OVERHEAD / sampled_bits,
+            float(os.environ.get("RC", 1 + 400 / sampled_bits)),
+            whole_reductions=True,
         )
         return _one_width(tiling, _CPU_VECTOR) if scorer.is_floating else tiling
     # XLA needs room for a few copies of the state.
@@ -56,6 +60,4 @@ def _up_to(widths: tuple[int, ...], most: float) -> tuple[int, ...]:
 
 
 def _one_width(tiling: Tiling, most: float) -> Tiling:
-    return Tiling(
-        _up_to(tiling.widths, most)[-1:], tiling.step_overhead, tiling.refill_cost, tiling.fixed_steps
-    )
+    return dataclasses.replace(tiling, widths=_up_to(tiling.widths, most)[-1:])

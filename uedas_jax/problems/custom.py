@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, real_number, whole_number
-from uedas_jax.deferred import Array, jax, jnp
+from uedas_jax.deferred import Array, jax, jnp, lax
 from uedas_jax.problems.base import MOST_BITS, Data, Problem, Samples, Scorer, one_digit
+
+_EACH_BYTE = np.uint64(0x0101010101010101)
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,25 @@ class _TracedFitness(Scorer):
 
     @property
     def scratch_bytes(self) -> int:
-        return self.n + self.largest_intermediate
+        return self.n + self.largest_intermediate // 2
 
     def score(self, samples: Samples) -> Array:
         def fitness(bits: Array) -> Array:
             return self.function(samples.data["constants"], bits.astype(np.int32)).astype(self.dtype)
 
-        return one_digit(jax.vmap(jax.vmap(fitness, in_axes=1))(samples.layout.unpack(samples.words)))
+        return one_digit(jax.vmap(jax.vmap(fitness))(_as_rows(samples)))
 
     def is_undefined(self, samples: Samples) -> Array | None:
         return jnp.isnan(samples.score[:, 0]) if self.dtype.kind == "f" else None
+
+
+def _as_rows(samples: Samples) -> Array:
+    """uint8[samples, slots, n]. A user's function is fastest on individuals that are contiguous."""
+    layout, words = samples.layout, samples.words.swapaxes(1, 2).astype(np.uint64)
+    # Copy the word into eight bytes, keep bit k of byte k, and carry that bit to the byte's top.
+    spread = (words * _EACH_BYTE & np.uint64(0x8040201008040201)) + 0x7F * _EACH_BYTE
+    bits = lax.bitcast_convert_type(layout.keep(spread >> 7 & _EACH_BYTE), np.uint8)
+    return layout.keep(bits).reshape(*words.shape[:2], -1)[..., : layout.n]
 
 
 class Custom(Problem):

@@ -75,7 +75,7 @@ class Runs:
 
     @property
     def runtimes(self) -> NDArray:
-        """Evaluations until convergence under stop="converged", else until an optimum; inf if it never came."""
+        """Evaluations until convergence (stop="converged") or else an optimum; inf if that never came."""
         if self.stop == "converged":
             return np.where(self.stop_codes == STOP_REASONS.index("converged"), self.evaluations, np.inf)
         if self.success is None:
