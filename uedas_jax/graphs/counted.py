@@ -97,7 +97,8 @@ def _edges(rows: Table, skipped: int, n: int, count: int) -> Listing:
     rows.require(rows.widths == skipped + 2 + is_weighted, expected)
     pairs = np.stack([rows.whole_numbers(skipped + end, expected) for end in (0, 1)], axis=1)
     first = 0 if len(pairs) and pairs.min() == 0 and pairs.max() < n else 1
-    rows.require(((pairs >= first) & (pairs < first + n)).all(axis=1), f"the vertices are 1 to {n}")
+    is_inside = (pairs >= first) & (pairs < first + n)
+    rows.require(is_inside[:, 0] & is_inside[:, 1], f"the vertices are 1 to {n}")
     # Some files list both directions and count each edge once.
     if len(rows) > count and len(np.unique(np.sort(pairs, axis=1), axis=0)) != count:
         _check_count(len(rows), count)

@@ -136,7 +136,7 @@ class Listing:
         if weights.dtype.kind not in "biuf":
             values = weights.tolist()
             for row, value in enumerate(values):
-                if not isinstance(value, numbers.Real | np.bool_) or not abs(value) <= MAX_WEIGHT:
+                if not isinstance(value, numbers.Real | np.bool_) or not abs(values[row]) <= MAX_WEIGHT:
                     raise self._bad_weight(row, value)
             weights = np.array(values)
         sizes = np.abs(weights.astype(np.float64))

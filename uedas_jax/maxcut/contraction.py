@@ -2,7 +2,8 @@
 
 If one edge weighs at least as much as all the others at a vertex, some maximum cut satisfies it (cuts it
 if it is positive, spares it if not), so the vertex can follow its neighbour. That removes every vertex of
-degree 1 or 2, and so solves trees and cycles outright.
+degree 1 or 2, and so solves trees and cycles outright. So is a graph whose edges can all be satisfied at
+once, such as a bipartite one, where a search would have to wait for domain walls to meet.
 """
 
 from typing import NamedTuple
@@ -45,6 +46,10 @@ def contract(graph: Graph) -> Contraction:
         inverted = flipped[u] ^ flipped[v]
         offset += float(weights[inverted].sum())
         u, v, weights = _merged(n, root[u], root[v], np.where(inverted, -weights, weights))
+    if (sides := _satisfying_sides(n, u, v, weights > 0)) is not None:
+        nothing = Graph(0, np.zeros((0, 2), np.int32), weights[:0], range(0))
+        offset += float(weights[weights > 0].sum())
+        return Contraction(nothing, np.zeros_like(leader), is_opposite ^ sides[leader], offset)
     count = int(np.count_nonzero(degrees))
     rank = np.empty(n, np.int32)
     rank[np.argsort(-degrees, kind="stable")] = np.minimum(np.arange(n), count)
@@ -64,6 +69,23 @@ def _dominated(n: int, u: NDArray, v: NDArray, sizes: NDArray) -> tuple[NDArray,
     return vertices[firsts], edges[firsts]
 
 
+def _satisfying_sides(n: int, u: NDArray, v: NDArray, is_cut: NDArray) -> NDArray | None:
+    """The partition that cuts exactly these edges, if there is one. Most graphs fail in the first pass."""
+    leader, sides = np.arange(n), np.zeros(n, bool)
+    while count := len(u):
+        choices = np.full(n, n * count)
+        np.minimum.at(choices, np.maximum(u, v), np.minimum(u, v) * count + np.arange(count))
+        followers = np.flatnonzero(choices < n * count)
+        parents, edges = np.divmod(choices[followers], count)
+        root, flipped = _roots(n, followers, parents, is_cut[edges])
+        u, v, is_cut = root[u], root[v], is_cut ^ flipped[u] ^ flipped[v]
+        if (is_cut & (u == v)).any():
+            return None
+        leader, sides = root[leader], sides ^ flipped[leader]
+        u, v, is_cut = u[u != v], v[u != v], is_cut[u != v]
+    return sides
+
+
 def _roots(n: int, followers: NDArray, parents: NDArray, is_cut: NDArray) -> tuple[NDArray, NDArray]:
     """The end of each vertex's chain of parents, and whether the two lie on opposite sides."""
     root, flipped = np.arange(n), np.zeros(n, bool)
@@ -81,4 +103,5 @@ def _merged(n: int, u: NDArray, v: NDArray, weights: NDArray) -> tuple[NDArray, 
     keys = (np.minimum(u, v) * n + np.maximum(u, v))[kept]
     order = np.argsort(keys, kind="stable")
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return *np.divmod(keys[order[firsts]], n), np.add.reduceat(weights[kept[order]], firsts)
+    u, v = np.divmod(keys[order[firsts]], n)
+    return u, v, np.add.reduceat(weights[kept[order]], firsts)

@@ -7,7 +7,7 @@ import numpy as np
 from uedas_jax.deferred import Array
 from uedas_jax.graphs.graph import Graph
 
-_CHUNK = 4
+CHUNK = 4
 _LEAST_VERTICES = 2**10
 _LEAST_CHUNKS = 2**13
 
@@ -15,21 +15,20 @@ _LEAST_CHUNKS = 2**13
 class Neighbours(NamedTuple):
     """Each vertex's neighbours in chunks of four, so that a hub pads nothing but its own last chunk.
 
-    The arrays are padded to powers of two, which graphs of about one size share with their compiled code.
+    The tables are padded to powers of two, which graphs of about one size share with their compiled code.
+    They hold uint32 and float32 side by side, since every further array slows each turn of a loop.
 
     Attributes:
         count: The number of real vertices.
-        offsets: Vertex i owns the chunks from offsets[i] up to offsets[i + 1].
-        columns, weights: [chunks, 4]. Each vertex's weights are scaled by a power of two of its own.
-        constants: [vertices, 6]: half the sum of the weights; σ/2; the vertex's addition to T; its c;
-            1/r, where r multiplies its η; and 2r/σ.
+        vertices: [vertices, 8]: the first chunk and the one after the last; then as floats half the sum of
+            the weights, σ/2, the vertex's addition to T, its c, 1/r and 2r/σ, where r multiplies its η.
+        chunks: [chunks, 8]: four neighbours, then their weights. Each vertex's weights are scaled by a
+            power of two of its own.
     """
 
     count: Array
-    offsets: Array
-    columns: Array
-    weights: Array
-    constants: Array
+    vertices: Array
+    chunks: Array
 
 
 def neighbours_of(graph: Graph) -> Neighbours:
@@ -53,17 +52,16 @@ def neighbours_of(graph: Graph) -> Neighbours:
     spreads, pace = spreads * heaviness**0.2, heaviness**0.75 * crowd**0.25
     constants = sums / 2, spreads / 2, 0.07 * np.log(crowd), 0.63 * crowd**-0.33, 1 / pace, 2 * pace / spreads
 
-    ends = np.cumsum(-(-degrees // _CHUNK))
-    vertices = max(_LEAST_VERTICES, 1 << (n - 1).bit_length())
-    chunks = max(_LEAST_CHUNKS, 1 << int(ends[-1] - 1).bit_length())
-    lists = Neighbours(
-        np.uint32(n),
-        np.zeros(vertices + 1, np.uint32),
-        np.zeros((chunks, _CHUNK), np.uint32),
-        np.zeros((chunks, _CHUNK), np.float32),
-        np.zeros((vertices, len(constants)), np.float32),
-    )
-    lists.offsets[1 : n + 1], lists.constants[:n] = ends, np.transpose(constants)
-    places = np.arange(len(rows)) + np.repeat(_CHUNK * lists.offsets[:n].astype(np.intp) - starts, degrees)
-    lists.columns.reshape(-1)[places], lists.weights.reshape(-1)[places] = columns, weights
-    return lists
+    lengths = -(-degrees // CHUNK)
+    firsts = np.cumsum(lengths) - lengths
+    vertices, chunks = _table(n, _LEAST_VERTICES), _table(int(lengths.sum()), _LEAST_CHUNKS)
+    vertices[:n, 0], vertices[:n, 1] = firsts, firsts + lengths
+    vertices.view(np.float32)[:n, 2:] = np.transpose(constants)
+    places = np.arange(len(rows)) + np.repeat(CHUNK * firsts - starts, degrees)
+    places += places & -CHUNK
+    chunks.reshape(-1)[places], chunks.reshape(-1).view(np.float32)[CHUNK:][places] = columns, weights
+    return Neighbours(np.uint32(n), vertices, chunks)
+
+
+def _table(rows: int, least: int) -> Array:
+    return np.zeros((max(least, 1 << (rows - 1).bit_length()), 8), np.uint32)

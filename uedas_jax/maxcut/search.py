@@ -95,20 +95,16 @@ class Search:
             self._progress(int(min(share, 1) * _PROGRESS_UNITS), _PROGRESS_UNITS)
 
     def offer(self, replicas: NDArray, sides: NDArray) -> None:
-        """Take in the partitions [k, n] of these replicas, listed in ascending order or not."""
+        """Take in the partitions of these replicas: [k, n], or [1, n] if they all have the same."""
         if not len(replicas):
             return
         cuts = self.graph.cut(sides)
         self._cuts[replicas] = np.where(self._has_run[replicas], np.maximum(self._cuts[replicas], cuts), cuts)
         self._has_run[replicas] = True
         # Of equal cuts the lowest replica's wins, whichever core finishes first.
-        row = np.lexsort((replicas, -cuts))[0]
+        row = np.lexsort((replicas[: len(cuts)], -cuts))[0]
         if self._best is None or (cuts[row], -replicas[row]) > (self._best, -self._winner):
             self._best, self._winner, self._sides = cuts[row], replicas[row], sides[row].astype(np.int8)
-            positive = self.graph.weights > 0
-            if cuts[row] >= (1 - 1e-9) * np.maximum(self.graph.weights, 0).sum():
-                crossing = np.not_equal(*self._sides[self.graph.edges.T])
-                self.is_optimal |= bool(((crossing == positive) | (self.graph.weights == 0)).all())
 
     @property
     def reason_to_stop(self) -> str | None:

@@ -56,9 +56,7 @@ def solve_maxcut(
     check_graph(graph, settings.replicas)
     with contextlib.nullcontext(halt) if halt else ctrl_c_as_event() as interrupt:
         search = Search(graph, settings.replicas, time_limit, target, interrupt, progress)
-        if not graph.weights.any():
-            search.offer(np.arange(settings.replicas), np.zeros((settings.replicas, graph.n), bool))
-        elif settings.method in ("anneal", "gradient"):
+        if settings.method in ("anneal", "gradient") or not graph.weights.any():
             _run_rounds(search, settings, record, devices)
         else:
             _run_papers(search, settings, record, devices)
@@ -82,8 +80,7 @@ def _run_rounds(
 ) -> None:
     contraction = contract(search.graph)
     if not contraction.core.n:
-        sides = contraction.expand(np.zeros((1, 0), bool))
-        search.offer(np.arange(settings.replicas), np.broadcast_to(sides, (settings.replicas, sides.size)))
+        search.offer(np.arange(settings.replicas), contraction.expand(np.zeros((1, 0), bool)))
         search.is_optimal = True
         return
     solver = _solver(settings.method, contraction.core, devices)
@@ -149,7 +146,7 @@ def _run_papers(
         if settings.method == "2dnn":
             found = network(*arguments, **shared)
         else:
-            found = flow(*arguments, record=marks if record else False, **shared)
+            found = flow(*arguments, record=marks.tolist() if record else False, **shared)
         begun = np.flatnonzero(found.stop_reason[0] != "skipped")
         search.offer(begun, found.partitions[0, begun].astype(bool))
         search.steps = max(search.steps, int(found.steps.max()))

@@ -30,7 +30,7 @@ from uedas_jax.deferred import Array
 from uedas_jax.engine.program import Tiling, Tree
 from uedas_jax.engine.scheduler import Batch, stream_batch
 from uedas_jax.graphs.graph import Graph
-from uedas_jax.maxcut.neighbours import Neighbours, neighbours_of
+from uedas_jax.maxcut.neighbours import CHUNK, Neighbours, neighbours_of
 from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between, sweep_work
 
 LANES = 32  # replicas in a job: a bit each of a word, and 16 bits each of a cache line
@@ -98,13 +98,12 @@ class SweepProgram:
                 stop = jnp.minimum(stop, -(-(slot + 1) * state.steps // SNAPSHOTS))
             is_annealing = old.taken < state.steps
             stop = jnp.where(is_annealing, stop, old.taken + 1)
-            before = _packed(old.cells)
             cells = _as_one_function(_sweeps, old.cells, old.taken, stop, state[-3:], neighbours)
-            after, snapshots = _packed(cells), old.snapshots
+            snapshots = old.snapshots
             if self.record:
                 is_due = (jnp.arange(SNAPSHOTS) >= slot)[:, None] & is_annealing
-                snapshots = jnp.where(is_due, after, snapshots)
-            is_stable = (before == after).all() | (stop - state.steps >= _MOST_NETWORK_SWEEPS)
+                snapshots = jnp.where(is_due, _packed(cells), snapshots)
+            is_stable = ((cells ^ old.cells).min() >= 0) | (stop - state.steps >= _MOST_NETWORK_SWEEPS)
             return old._replace(
                 cells=cells, taken=stop, is_done=~is_annealing & is_stable, snapshots=snapshots
             )
@@ -133,6 +132,10 @@ def _at(rows: jax.Array, index: jax.Array) -> jax.Array:
     return lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False)
 
 
+def _as_float(word: jax.Array) -> jax.Array:
+    return lax.bitcast_convert_type(word, jnp.float32)
+
+
 def _sweeps(cells: jax.Array, first: jax.Array, stop: jax.Array, job: Tree, lists: Neighbours) -> jax.Array:
     key, steps, noise = job
 
@@ -157,10 +160,12 @@ def _visit(
     cells: jax.Array, vertex: jax.Array, lists: Neighbours, schedule: jax.Array, noise: jax.Array
 ) -> jax.Array:
     heat, temperature, rate, inertia, loudness = schedule
-    half_sum, half_norm, warmth, echo, sluggishness, gain = _at(lists.constants, vertex)
+    first_chunk, end_chunk, *constants = _at(lists.vertices, vertex)
+    half_sum, half_norm, warmth, echo, sluggishness, gain = map(_as_float, constants)
 
     def add_chunk(chunk: jax.Array, total: jax.Array) -> jax.Array:
-        pairs = zip(_at(lists.columns, chunk), _at(lists.weights, chunk), strict=True)
+        words = list(_at(lists.chunks, chunk))
+        pairs = zip(words[:CHUNK], map(_as_float, words[CHUNK:]), strict=True)
         a, b, c, d = (jnp.where(_at(cells, column) < 0, weight, np.float32(0)) for column, weight in pairs)
         return total + ((a + b) + (c + d))
 
@@ -170,7 +175,7 @@ def _visit(
     push = half_norm * (heat * echo - _TIE_MARGIN)
     total = (own & np.int16(2**15 - 1)).astype(jnp.float32) * (pull / _HALF)
     total += jnp.where(own < 0, push - pull - half_sum, -push - pull - half_sum)
-    total = lax.fori_loop(_at(lists.offsets, vertex), _at(lists.offsets, vertex + 1), add_chunk, total)
+    total = lax.fori_loop(first_chunk, end_chunk, add_chunk, total)
     mean = lax.clamp(np.float32(-1), total * (-rate * gain), np.float32(1))
     # Adding 1.5 · 2²³ leaves the nearest whole number in a float's low bits.
     zero = np.float32(1.5 * 2**23 + _HALF)
@@ -188,7 +193,7 @@ class SweepAnnealer:
         keys = round_.keys(-(-round_.replicas // LANES))
         noise_words = LANES * 2**_NOISE_BITS // 4
         counter = np.arange(-(-(noise_words + self._n) // 4), dtype=np.uint32)
-        words = np.stack(streams.draw(keys.T[:, :, None], counter, np.uint32(1)), axis=-1).reshape(
+        words = np.stack(streams.draw(tuple(keys.T[:, :, None]), counter, np.uint32(1)), axis=-1).reshape(
             len(keys), -1
         )
         noise = words[:, :noise_words].astype("<u4").view(np.int8).reshape(len(keys), -1, LANES)
@@ -230,7 +235,7 @@ class SweepAnnealer:
             yield from stream
 
     def _padded(self, words: NDArray) -> NDArray:
-        padded = np.zeros((len(words), len(self._lists.constants)), np.uint32)
+        padded = np.zeros((len(words), len(self._lists.vertices)), np.uint32)
         padded[:, : self._n] = words[:, : self._n]
         return padded
 
