@@ -1,24 +1,15 @@
-"""Genes, their alleles, and sums over both.
+"""Genes and their alleles.
 
 Gene k holds bits k·g … k·g + g − 1, and an allele is those bits read as a binary number, lowest bit
-index first. On a device ψ is [genes, alleles, slots]; on the host the last axis is the alleles'.
+index first. On a device ψ is [alleles, genes, slots]; on the host it is [..., genes, alleles].
 """
 
-import functools
-from collections.abc import Callable
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.checks import InputError
 
 MAX_GENE_SIZE = 16
-# XLA reduces a major axis slowly on a CPU, so short reductions are written out term by term.
-_UNROLLED = 16
-_UNROLLED_GENES = 64
 
 
 def gene_count(n: int, gene_size: int) -> int:
@@ -60,31 +51,3 @@ def one_hot(alleles: NDArray, gene_size: int) -> NDArray:
 def spin_table(gene_size: int) -> NDArray:
     """int8[alleles, gene_size]: +1 for a one, −1 for a zero."""
     return 2 * bits_of(np.arange(2**gene_size)[:, None], gene_size) - 1
-
-
-def fold(operation: Callable[..., jax.Array], values: jax.Array) -> jax.Array:
-    """Reduce [..., k, slots] to [..., 1, slots], for k up to 16 or a power of two."""
-    while values.shape[-2] > _UNROLLED:
-        values = lax.optimization_barrier(
-            functools.reduce(operation, jnp.split(values, min(_UNROLLED, values.shape[-2]), axis=-2))
-        )
-    return functools.reduce(operation, [values[..., i : i + 1, :] for i in range(values.shape[-2])])
-
-
-def mix(table: NDArray, values: jax.Array) -> jax.Array:
-    """A constant [j, k] table times [..., k, slots]."""
-    table = table.astype(values.dtype)
-    if table.shape[1] > _UNROLLED:
-        return jnp.matmul(table, values, precision=lax.Precision.HIGHEST)
-    terms = [table[:, i : i + 1] * values[..., i : i + 1, :] for i in range(table.shape[1])]
-    return functools.reduce(jnp.add, terms)
-
-
-def sum_rows(values: jax.Array) -> jax.Array:
-    """Add up [rows, ..., slots] over its first axis."""
-    values = lax.optimization_barrier(values)
-    rows, *rest = values.shape
-    if rows <= _UNROLLED_GENES:
-        return functools.reduce(jnp.add, list(values))
-    padded = jnp.pad(values, [(0, -rows % _UNROLLED)] + [(0, 0)] * len(rest))
-    return sum_rows(sum_rows(padded.reshape(_UNROLLED, -1, *rest)))

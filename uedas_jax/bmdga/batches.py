@@ -1,29 +1,33 @@
 """From the problems that a user lists to the scheduler's batches, and back to one result."""
 
 import contextlib
+import functools
+import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax import streams
 from uedas_jax.bmdga.alleles import MAX_GENE_SIZE, bits_of, gene_count
-from uedas_jax.bmdga.cuts import cut_scale, shared_cut, stacked_cuts
+from uedas_jax.bmdga.cuts import cut_scale, own_cuts, shared_cut
 from uedas_jax.bmdga.fitness import Fitness, Scale
+from uedas_jax.bmdga.matrices import padded_genes
 from uedas_jax.bmdga.polynomials import Polynomial, monomials, polynomial_scale
-from uedas_jax.bmdga.stacks import MAX_STACKED_VERTICES
 from uedas_jax.checks import InputError, seed_number, whole_number
-from uedas_jax.engine.program import Program, Tree
-from uedas_jax.engine.scheduler import Batch, stream_batch
+from uedas_jax.engine.program import Program, Tiling, Tree
+from uedas_jax.engine.scheduler import Batch, Progress, stream_batch
 from uedas_jax.graphs.graph import Graph
 
 Problem = Graph | Polynomial
 MAX_PROBABILITIES = 2**28  # held at once, over all jobs
 MAX_STATE = 2**24  # probabilities of one job, since a tile holds several copies for each slot
+SMALL_GRAPH = 128  # up to this many vertices a job brings its own matrix
 
 STOP_REASONS = ("skipped", "halted", "converged", "max_steps")
 SKIPPED, HALTED, CONVERGED, MAX_STEPS = range(4)
@@ -90,8 +94,19 @@ class Group(NamedTuple):
     members: NDArray
     genes: int
     dtype: type
-    is_stacked: bool
-    is_unweighted: bool
+    entry: type | None  # of the jobs' own matrices, or None if all jobs share one fitness
+
+    @property
+    def is_shared(self) -> bool:
+        return self.entry is None
+
+
+def tiling(device: jax.Device, is_shared: bool, accelerator_steps: int) -> Tiling:
+    if device.platform != "cpu":
+        return Tiling((256,), fixed_steps=accelerator_steps)
+    # A small graph has a core to itself: the longest flows are a hundred times the median, and in a wide
+    # tile they would drag idle slots along. A step loop ends with its last job, so long rounds cost nothing.
+    return Tiling((32,), refill_cost=8) if is_shared else Tiling((1,), refill_cost=1e4)
 
 
 class Jobs:
@@ -104,12 +119,13 @@ class Jobs:
         self.problems: list[Problem] = list(problems) if is_listed else [problems]
         if not self.problems:
             raise InputError("there are no graphs; give one Graph or a list of them")
-        sizes, self._genes = zip(*(checked_problem(each, gene_size) for each in self.problems), strict=True)
+        sizes, genes = zip(*(checked_problem(each, gene_size) for each in self.problems), strict=True)
         self.gene_size: int = sizes[0]
+        self._genes = np.array(genes)
         self.n = max(problem.n for problem in self.problems)
         self.shape = len(self.problems), whole_number("starts", starts, 1, 2**31)
-        self.psi_shape = *self.shape, max(self._genes), 2**self.gene_size
-        check_memory(int(np.prod(self.psi_shape, dtype=object)), "starts, gene_size or the number of graphs")
+        self.psi_shape = *self.shape, max(genes), 2**self.gene_size
+        check_memory(math.prod(self.psi_shape), "starts, gene_size or the number of graphs")
         self._seed = seed_number(seed)
         self._first_graph = whole_number("first_graph", first_graph, 0, 2**62)
         self._first_start = whole_number("first_start", first_start, 0, 2**31)
@@ -134,53 +150,68 @@ class Jobs:
 
     def groups(self, dtypes: Sequence[type]) -> list[Group]:
         members: dict[tuple, list[int]] = {}
-        for i, problem in enumerate(self.problems):
-            is_stacked = isinstance(problem, Graph) and problem.n <= MAX_STACKED_VERTICES
-            key = self._genes[i], dtypes[i], is_stacked, self._unweighted[i], None if is_stacked else i
+        for i, (problem, genes, dtype) in enumerate(
+            zip(self.problems, self._genes.tolist(), dtypes, strict=True)
+        ):
+            key: tuple = genes, dtype, None, i
+            if isinstance(problem, Graph) and problem.n <= SMALL_GRAPH:
+                key = (
+                    padded_genes(genes, self.gene_size),
+                    dtype,
+                    np.int8 if self._unweighted[i] else dtype,
+                    None,
+                )
             members.setdefault(key, []).append(i)
         return [Group(np.array(numbers), *key[:-1]) for key, numbers in members.items()]
 
     def run(
         self,
-        group: Group,
-        program: Program,
-        describe: Callable[[NDArray, NDArray], Tree],
+        program: Callable[[Group], Program],
+        dtypes: Sequence[type],
+        describe: Callable[[NDArray, NDArray, int], tuple[NDArray, Tree]],
         settings: Tree,
         devices: Sequence[jax.Device] | None,
         halt: threading.Event | None,
-        chosen: NDArray | None = None,
-    ) -> Iterable[tuple[tuple[NDArray, NDArray], Tree]]:
-        """Yields the places (graphs, starts) of finished jobs and their reports.
+        progress: Progress | None,
+    ) -> Iterator[tuple[tuple[NDArray, NDArray], Tree]]:
+        """Yields the places (graphs, starts) of finished jobs, and their reports.
 
-        The program's jobs are `(describe(graphs, starts), fitness)` and its shared arrays are
-        `(settings, fitness)`, with None for the fitness in one of the two. `chosen` is bool[graphs, starts].
+        `describe(graphs, starts, genes)` gives the jobs' first ψ and whatever else they need. The program's
+        jobs are (ψ, that, fitness) and its shared arrays (settings, fitness); one fitness is None.
         """
-        count = len(group.members) * self.shape[1]
-        listed = np.arange(count) if chosen is None else np.flatnonzero(chosen[group.members])
-        if not len(listed):
-            return
+        done, halt = 0, halt or threading.Event()
+        for group in self.groups(dtypes):
+            if halt.is_set():
+                return
+            first, shared = group.members[0], None
+            if group.is_shared:
+                shared = shared_fitness(self.problems[first], self.scales[first], self.gene_size, group.dtype)
+            jobs = functools.partial(self._describe, group, describe)
+            batch = Batch(program(group), len(group.members) * self.shape[1], jobs, (settings, shared), halt)
+            with contextlib.closing(stream_batch(batch, devices)) as stream:
+                for reports in stream:
+                    yield self._places(group, reports.jobs), reports.values
+                    done += len(reports.jobs)
+                    if progress:
+                        progress(done, math.prod(self.shape))
 
-        def places(numbers: NDArray) -> tuple[NDArray, NDArray]:
-            return group.members[listed[numbers] // self.shape[1]], listed[numbers] % self.shape[1]
+    def _places(self, group: Group, numbers: NDArray) -> tuple[NDArray, NDArray]:
+        return group.members[numbers // self.shape[1]], numbers % self.shape[1]
 
-        def jobs(numbers: NDArray) -> Tree:
-            graphs, starts = places(numbers)
-            return describe(graphs, starts), self._stack(group, graphs) if group.is_stacked else None
-
-        first, shared = group.members[0], None
-        if not group.is_stacked:
-            shared = shared_fitness(self.problems[first], self.scales[first], self.gene_size, group.dtype)
-        batch = Batch(program, len(listed), jobs, (settings, shared), halt or threading.Event())
-        with contextlib.closing(stream_batch(batch, devices)) as stream:
-            for reports in stream:
-                yield places(reports.jobs), reports.values
-
-    def _stack(self, group: Group, graphs: NDArray) -> Tree:
+    def _describe(self, group: Group, describe: Callable, numbers: NDArray) -> Tree:
+        graphs, starts = self._places(group, numbers)
+        genes = min(group.genes, self.psi_shape[2])
+        first, details = describe(graphs, starts, genes)
+        # Padding genes have no probability at all, and so never move.
+        psi = np.zeros((len(graphs), self.psi_shape[3], group.genes), group.dtype)
+        psi[..., :genes] = first.swapaxes(1, 2) * (np.arange(genes) < self._genes[graphs, None, None])
+        if group.is_shared:
+            return psi, details, None
         distinct, repeats = np.unique(graphs, return_inverse=True)
         problems: list[Any] = [self.problems[i] for i in distinct]
         scales = [self.scales[i] for i in distinct]
-        cuts = stacked_cuts(problems, scales, self.gene_size, group.dtype, group.is_unweighted)
-        return jax.tree.map(lambda table: table[repeats], cuts)
+        cuts = own_cuts(problems, scales, self.gene_size, group.genes, group.dtype, group.entry)
+        return psi, details, jax.tree.map(lambda table: table[repeats], cuts)
 
     def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:
         partitions = bits_of(alleles, self.gene_size)[..., : self.n]
@@ -192,9 +223,22 @@ class Jobs:
         return Cuts(np.array(cuts), partitions, steps, np.array(STOP_REASONS)[reasons], **recorded)
 
 
-def slots_last(jobs: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: jax.numpy.moveaxis(leaf, 0, -1), jobs)
+def on_device(jobs: Tree) -> Tree:
+    """What `Jobs.run` describes, with the slots last and compact matrices in ψ's type."""
+    psi, details, own = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), jobs)
+    return (
+        psi,
+        details,
+        jax.tree.map(lambda leaf: leaf.astype(psi.dtype) if leaf.dtype == np.int8 else leaf, own),
+    )
+
+
+def store(whole: NDArray, places: tuple[NDArray, NDArray], rows: NDArray, gene_axis: int = 1) -> None:
+    """Write jobs' rows to [graphs, starts, ...], where either side may have more padding genes."""
+    genes = slice(min(whole.shape[gene_axis + 1], rows.shape[gene_axis]))
+    common = *[slice(None)] * (gene_axis - 1), genes
+    whole[*places, *common] = rows[:, *common]
 
 
 def slots_first(state: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: jax.numpy.moveaxis(leaf, -1, 0), state)
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), state)

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from uedas_jax.bmdga.alleles import fold, sum_rows
-from uedas_jax.bmdga.batches import CONVERGED, HALTED, MAX_STEPS, slots_first, slots_last
+from uedas_jax.bmdga.batches import CONVERGED, HALTED, MAX_STEPS, on_device, slots_first, tiling
 from uedas_jax.bmdga.fitness import Fitness, advantages
+from uedas_jax.bmdga.loops import as_one_function, at, fold, kept, put, sum_rows
+from uedas_jax.bmdga.networks import rounded
 from uedas_jax.deferred import Array
 from uedas_jax.engine.program import Tiling, Tree
 
@@ -21,75 +22,84 @@ class Stopping(NamedTuple):
 
     gap: Array
     earliest: Array
-
-
-class Settings(NamedTuple):
     max_steps: Array
-    marks: Array  # int32[records]: the ascending steps to record, none if nothing is recorded
 
 
-class State(NamedTuple):
+class Course(NamedTuple):
     psi: Array
     steps: Array
     reason: Array  # HALTED while the job runs
-    records: Any  # ψ [records, genes, alleles, slots] and Pf [records, slots], NaN until written
+    records: Any  # ψ and Pf, [records + 1, ..., slots], NaN until written; the last row takes later steps
+
+
+class State(NamedTuple):
+    course: Course
     stopping: Stopping
     fitness: Any
 
 
 @dataclass(frozen=True)
 class FlowProgram:
+    """Its settings are the ascending steps to record, int32[records]."""
+
     updates: str
+    is_shared: bool
     x64: bool
 
     def tiling(self, device: jax.Device) -> Tiling:
-        if device.platform != "cpu":
-            return Tiling((256,), fixed_steps=64 if self.updates == "synchronous" else 1)
-        return Tiling((8 if self.x64 else 16,), refill_cost=8)
+        return tiling(device, self.is_shared, accelerator_steps=64 if self.updates == "synchronous" else 1)
 
     def start(self, jobs: Tree, shared: Tree) -> State:
-        (psi, stopping), own = slots_last(jobs)
-        zeros, marks = jnp.zeros(psi.shape[-1], jnp.int32), len(shared[0].marks)
-        records = [jnp.full((marks, *like.shape), jnp.nan, psi.dtype) for like in (psi, zeros) if marks]
-        return State(psi, zeros, zeros + HALTED, records, stopping, own)
+        psi, stopping, own = on_device(jobs)
+        zeros, marks = jnp.zeros(psi.shape[-1], jnp.int32), len(shared[0])
+        records = [jnp.full((marks + 1, *like.shape), jnp.nan, psi.dtype) for like in (psi, zeros) if marks]
+        return State(Course(psi, zeros, zeros + HALTED, records), stopping, own)
 
     def advance(self, state: State, shared: Tree, steps: int | jax.Array) -> State:
-        settings, fitness = shared[0], state.fitness or shared[1]
-        return lax.fori_loop(0, steps, lambda _, state: self._step(state, fitness, settings), state)
+        marks, fitness = shared[0], state.fitness or shared[1]
 
-    def _step(self, state: State, fitness: Fitness, settings: Settings) -> State:
+        def step(course: Course) -> Course:
+            return self._step(course, fitness, state.stopping, marks)
+
+        def has_work(carry: tuple[jax.Array, Course]) -> jax.Array:
+            return (carry[0] < steps) & (carry[1].reason == HALTED).any()
+
+        def take_steps(course: Course) -> Course:
+            if isinstance(steps, int):
+                return lax.fori_loop(0, steps, lambda _, course: step(course), course)
+            return lax.while_loop(has_work, lambda carry: (carry[0] + 1, step(carry[1])), (0, course))[1]
+
+        is_native = fitness.is_simple and len(state.course.steps) == 1
+        course = as_one_function(take_steps, state.course) if is_native else take_steps(state.course)
+        return state._replace(course=course)
+
+    def _step(self, course: Course, fitness: Fitness, stopping: Stopping, marks: jax.Array) -> Course:
         """Judge the present state, and move on from it unless the flow stops there."""
-        psi = state.psi
+        psi, steps = course.psi, course.steps
         mean, slopes = fitness.evaluate(psi)
-        gains = lax.optimization_barrier(advantages(psi, slopes))
+        mean, gains = kept(mean), kept(advantages(psi, slopes))
         # An allele of probability zero never returns, so it offers nothing to wait for.
-        gap = sum_rows(fold(jnp.maximum, jnp.where(psi > 0, gains, 0)))[0]
-        mean = lax.optimization_barrier(mean)
-        converged = (gap <= state.stopping.gap) & (state.steps >= state.stopping.earliest) | (mean <= 0)
-        reason = jnp.where(state.steps < settings.max_steps, state.reason, MAX_STEPS)
-        reason = lax.optimization_barrier(jnp.where(converged, CONVERGED, reason))
+        gap = sum_rows(fold(jnp.maximum, jnp.where(psi > 0, gains, 0)))
+        converged = (gap <= stopping.gap) & (steps >= stopping.earliest) | (mean <= 0)
+        reason = jnp.where(steps < stopping.max_steps, course.reason, MAX_STEPS)
+        reason = kept(jnp.where(converged, CONVERGED, reason))
         running = reason == HALTED
         if self.updates == "synchronous":
-            moved = _replicate(psi, gains, mean)
+            moved = _replicate(psi, gains, mean, kept(fold(jnp.add, psi)))
         else:
             moved = _sweep(fitness, psi, mean, self.updates == "components")
-        return state._replace(
-            psi=jnp.where(running, moved, psi),
-            steps=state.steps + running,
-            reason=reason,
-            records=_record(state, mean, settings.marks),
-        )
+        return Course(jnp.where(running, moved, psi), steps + running, reason, _record(course, mean, marks))
 
     def finished(self, state: State) -> jax.Array:
-        return state.reason != HALTED
+        return state.course.reason != HALTED
 
     def report(self, state: State, shared: Tree) -> Tree:
-        return slots_first((state.psi, state.steps, state.reason, state.records))
+        return slots_first((rounded(state.fitness or shared[1], state.course.psi), state.course))
 
 
-def _replicate(psi: jax.Array, gains: jax.Array, mean: jax.Array) -> jax.Array:
+def _replicate(psi: jax.Array, gains: jax.Array, mean: jax.Array, sums: jax.Array) -> jax.Array:
     """Equation (6) as an increment, which also takes back what rounding has added to each gene's sum."""
-    moved = psi + psi * (gains * (1 / mean) + (1 - fold(jnp.add, psi)))
+    moved = psi + psi * (gains * (1 / mean) + (1 - sums))
     # Underflow would end an allele for good, though it may later be the best.
     floor = jnp.finfo(psi.dtype).tiny * 2**24
     return jnp.where(psi > 0, jnp.maximum(moved, floor), 0)
@@ -100,33 +110,45 @@ def _sweep(fitness: Fitness, psi: jax.Array, mean: jax.Array, by_component: bool
 
     def update(gene: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         psi, summaries, mean = carry
-        slopes, old = fitness.gene_slopes(summaries, gene), psi[gene]
+        slopes, old = fitness.gene_slopes(summaries, gene), at(psi, gene, axis=1)
 
         def mean_at(new: jax.Array) -> jax.Array:
-            return mean + fold(jnp.add, (new - old) * slopes)[0]
+            return mean + fold(jnp.add, (new - old) * slopes)
 
         def replicated(now: jax.Array) -> jax.Array:
-            return jnp.where(mean_at(now) > 0, _replicate(now, advantages(now, slopes), mean_at(now)), now)
+            moved = _replicate(now, advantages(now, slopes), mean_at(now), fold(jnp.add, now))
+            return jnp.where(mean_at(now) > 0, moved, now)
 
         def move_component(allele: jax.Array, now: jax.Array) -> jax.Array:
             # The all-zero allele pays for the change, and cannot pay more than it has.
-            pair = now[0] + now[allele]
-            share = jnp.minimum(replicated(now)[allele], pair)
-            return now.at[allele].set(share).at[0].set(pair - share)
+            pair = now[0] + at(now, allele)
+            share = jnp.minimum(at(replicated(now), allele), pair)
+            return put(put(now, share, allele), pair - share, 0)
 
         new = lax.fori_loop(1, len(old), move_component, old) if by_component else replicated(old)
-        new = lax.optimization_barrier(new)
-        return psi.at[gene].set(new), summaries.at[gene].set(fitness.summarise(new)), mean_at(new)
+        return put(psi, new, gene, axis=1), put(summaries, fitness.summarise(new), gene, axis=1), mean_at(new)
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(len(psi)), update, (psi, fitness.summarise(psi), mean))[0]
+    def all_genes(psi: jax.Array) -> jax.Array:
+        carry = psi, fitness.summarise(psi), mean
+        return lax.fori_loop(jnp.int32(0), jnp.int32(psi.shape[1]), update, carry)[0]
+
+    return as_one_function(all_genes, psi) if fitness.is_simple and len(mean) > 1 else all_genes(psi)
 
 
-def _record(state: State, mean: jax.Array, marks: jax.Array) -> list[jax.Array]:
+def _record(course: Course, mean: jax.Array, marks: jax.Array) -> list[jax.Array]:
     """Write the state to the next record due, which so ends with its own step or the flow's last."""
-    if not state.records:
+    if not course.records:
         return []
-    rows, slots = jnp.searchsorted(marks, state.steps), jnp.arange(len(mean))
-    return [
-        record.at[rows, ..., slots].set(value, mode="drop")
-        for record, value in zip(state.records, slots_first((state.psi, mean)), strict=True)
-    ]
+    rows = jnp.searchsorted(marks, course.steps, method="scan_unrolled")
+
+    def write(slot: jax.Array, records: list[jax.Array]) -> list[jax.Array]:
+        return [
+            lax.dynamic_update_slice(
+                record,
+                at(value, slot, axis=value.ndim - 1)[None, ..., None],
+                (at(rows, slot), *[jnp.int32(0)] * (value.ndim - 1), slot),
+            )
+            for record, value in zip(records, (course.psi, mean), strict=True)
+        ]
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32(len(mean)), write, course.records)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from uedas_jax.bmdga.alleles import fold
+from uedas_jax.bmdga.loops import fold
 from uedas_jax.deferred import Array
 
 # Two alleles tie if they differ by less than this share of the weights that touch their gene: that is
@@ -33,11 +33,15 @@ class Fitness(Protocol):
     def margins(self) -> Array:
         """[genes, slots]: differences in slope that count as a tie."""
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether loops over its genes can be compiled by `as_one_function`."""
+
     def evaluate(self, psi: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Pf [slots] and the slopes [genes, alleles, slots]."""
+        """Pf [slots] and the slopes [alleles, genes, slots]."""
 
     def summarise(self, psi: jax.Array) -> jax.Array:
-        """[..., k, slots]: all that other genes need to know of each gene in [..., alleles, slots]."""
+        """[k, ...]: all that other genes need to know of each gene in [alleles, ...]."""
 
     def gene_slopes(self, summaries: jax.Array, gene: jax.Array) -> jax.Array:
         """The slopes of one gene, [alleles, slots]."""

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.bmdga.alleles import distributions
-from uedas_jax.bmdga.batches import SKIPPED, Cuts, Jobs, Problem, check_memory
-from uedas_jax.bmdga.dynamics import UPDATES, FlowProgram, Settings, Stopping
+from uedas_jax.bmdga.batches import Cuts, Group, Jobs, Problem, check_memory, store
+from uedas_jax.bmdga.dynamics import UPDATES, FlowProgram, Stopping
 from uedas_jax.bmdga.fitness import Scale
-from uedas_jax.bmdga.networks import sweep_jobs
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.engine.scheduler import Progress
 from uedas_jax.graphs.graph import Graph
@@ -32,10 +31,10 @@ def flow(
     *,
     perturbation: float = 0.01,
     tolerance: float = 0.01,
-    max_steps: int = 200_000,
+    max_steps: int | None = None,
     updates: str = "synchronous",
     initial: ArrayLike | None = None,
-    record: bool | Iterable[int] = False,
+    record: bool | Sequence[int] = False,
     first_graph: int = 0,
     first_start: int = 0,
     halt: threading.Event | None = None,
@@ -52,6 +51,7 @@ def flow(
         perturbation: Each allele but the all-zero one starts within this distance of 2^−gene_size.
             It is scaled down for genes of more than two bits.
         tolerance: Stop when Σ_k (max_z b − Pf) is at most this times the mean magnitude of a weight.
+        max_steps: By default 10¹⁰/(vertices + edges), kept between 10⁴ and 10⁶.
         updates: "synchronous"; "genes", one gene at a time; or "components", one ψ[k, z] at a time.
         initial: ψ to start from, [genes, alleles], [starts, …] or [graphs, starts, …].
         record: True keeps the last ψ. Ascending steps, such as `range(100)`, also keep ψ and the mean
@@ -65,47 +65,47 @@ def flow(
     perturbation = real_number("perturbation", perturbation, 0, MAX_PERTURBATION)
     spread = perturbation * min(1, 12 / (alleles * (alleles - 1)))
     tolerance, updates = real_number("tolerance", tolerance, 0, 1e6), one_of("updates", updates, UPDATES)
-    settings = Settings(np.int32(whole_number("max_steps", max_steps, 0, _MOST_STEPS)), _marks(record, jobs))
+    if max_steps is not None:
+        max_steps = whole_number("max_steps", max_steps, 0, _MOST_STEPS)
+    marks = _marks(record, jobs)
     if initial is not None:
         given = jobs.for_each_job(distributions(initial, jobs.n, jobs.gene_size, "initial"), axes=2)
         spread = 0.0
     pairs = list(zip(jobs.problems, jobs.scales, strict=True))
-    gaps = np.array([tolerance * scale.typical for scale in jobs.scales])
-    earliest = np.array([_earliest_stop(problem.n, scale, spread) for problem, scale in pairs], np.int32)
+    stopping = Stopping(
+        np.array([tolerance * scale.typical for scale in jobs.scales]),
+        np.array([_earliest_stop(problem.n, scale, spread) for problem, scale in pairs], np.int32),
+        np.array([_step_limit(problem.n, scale, max_steps) for problem, scale in pairs], np.int32),
+    )
     dtypes = [_precision(problem, scale, spread, tolerance) for problem, scale in pairs]
 
-    psi = np.zeros(jobs.psi_shape, np.result_type(*set(dtypes)))
+    def program(group: Group) -> FlowProgram:
+        return FlowProgram(updates, group.is_shared, group.dtype is np.float64)
+
+    def describe(graphs: NDArray, starts: NDArray, genes: int) -> tuple[NDArray, Stopping]:
+        rule = Stopping(*(column[graphs] for column in stopping))
+        rule = rule._replace(gap=rule.gap.astype(dtypes[graphs[0]]))
+        if initial is None:
+            return _perturbed(jobs, graphs, starts, genes, spread), rule
+        return given[graphs, starts, :genes], rule
+
+    last = np.zeros(jobs.psi_shape[:-1], np.int32)
     steps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
-    trajectory = np.zeros((*jobs.shape, len(settings.marks), *psi.shape[2:]), psi.dtype)
-    means = np.zeros(trajectory.shape[:3])
-    done = 0
-    for group in jobs.groups(dtypes):
-
-        def describe(graphs: NDArray, starts: NDArray, group: Any = group) -> Any:
-            if initial is None:
-                first = _perturbed(jobs, graphs, starts, group.genes, spread)
-            else:
-                first = given[graphs, starts, : group.genes]
-            return first.astype(group.dtype), Stopping(gaps[graphs].astype(group.dtype), earliest[graphs])
-
-        program = FlowProgram(updates, group.dtype is np.float64)
-        for places, (*report, records) in jobs.run(group, program, describe, settings, devices, halt):
-            psi[*places, : group.genes], steps[places], reasons[places] = report
-            if records:
-                trajectory[*places, :, : group.genes], means[places] = _repeat_last(*records)
-            done += len(places[0])
-            if progress:
-                progress(done, steps.size)
-
-    def last_states(graphs: NDArray, starts: NDArray, genes: int) -> NDArray:
-        return psi[graphs, starts, :genes].astype(np.float64)
-
-    rounded = sweep_jobs(jobs, last_states, 1, devices, chosen=reasons != SKIPPED)[0]
-    recorded = {} if record is False else {"psi": psi}
-    if len(settings.marks):
-        units, shifts = np.array([(scale.unit, scale.shift) for scale in jobs.scales]).T[:, :, None, None]
-        recorded |= {"trajectory": trajectory, "mean_fitness": means * units - shifts}
-    return jobs.result(rounded, steps, reasons, **recorded)
+    recorded = {} if record is False else {"psi": np.zeros(jobs.psi_shape)}
+    if len(marks):
+        recorded["trajectory"] = np.zeros((*jobs.shape, len(marks), *jobs.psi_shape[2:]))
+        recorded["mean_fitness"] = np.zeros((*jobs.shape, len(marks)))
+    units, shifts = np.array([(scale.unit, scale.shift) for scale in jobs.scales]).T[..., None]
+    for places, (best, course) in jobs.run(program, dtypes, describe, marks, devices, halt, progress):
+        store(last, places, best)
+        steps[places], reasons[places] = course.steps, course.reason
+        if recorded:
+            store(recorded["psi"], places, course.psi.swapaxes(1, 2))
+        if course.records:
+            states, means = _repeat_last(*course.records)
+            store(recorded["trajectory"], places, states.swapaxes(2, 3), gene_axis=2)
+            recorded["mean_fitness"][places] = means * units[places[0]] - shifts[places[0]]
+    return jobs.result(last, steps, reasons, **recorded)
 
 
 def _marks(record: Any, jobs: Jobs) -> NDArray:
@@ -135,6 +135,10 @@ def _earliest_stop(n: int, scale: Scale, spread: float) -> int:
     return math.ceil(min(-2 * math.log(spread) * scale.ceiling / scale.typical, _MOST_STEPS))
 
 
+def _step_limit(n: int, scale: Scale, max_steps: int | None) -> int:
+    return min(max(10**10 // (n + scale.terms + 1), 10**4), 10**6) if max_steps is None else max_steps
+
+
 def _precision(problem: Problem, scale: Scale, spread: float, tolerance: float) -> type:
     """float32 where its rounding can neither hide the perturbation nor keep the gap from closing."""
     # An allele stalls once its advantage is below this share of a typical weight.
@@ -145,5 +149,5 @@ def _precision(problem: Problem, scale: Scale, spread: float, tolerance: float) 
 
 def _repeat_last(states: NDArray, means: NDArray) -> tuple[NDArray, NDArray]:
     written = (~np.isnan(means)).sum(axis=1, keepdims=True)
-    rows = np.arange(len(means))[:, None], np.minimum(np.arange(means.shape[1]), written - 1)
+    rows = np.arange(len(means))[:, None], np.minimum(np.arange(means.shape[1] - 1), written - 1)
     return states[rows], means[rows]

@@ -1,7 +1,7 @@
 """The discrete network 2DNN (Section VI of Carpentieri's paper), whose sweep also rounds a flow."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,9 +11,21 @@ import numpy as np
 from jax import lax
 from numpy.typing import ArrayLike, NDArray
 
-from uedas_jax.bmdga.alleles import alleles_of, fold, one_hot
-from uedas_jax.bmdga.batches import CONVERGED, HALTED, MAX_STEPS, Cuts, Jobs, Problem, slots_first, slots_last
+from uedas_jax.bmdga.alleles import alleles_of, one_hot
+from uedas_jax.bmdga.batches import (
+    CONVERGED,
+    HALTED,
+    MAX_STEPS,
+    Cuts,
+    Jobs,
+    Problem,
+    on_device,
+    slots_first,
+    store,
+    tiling,
+)
 from uedas_jax.bmdga.fitness import Fitness
+from uedas_jax.bmdga.loops import as_one_function, at, fold, put
 from uedas_jax.checks import whole_number
 from uedas_jax.deferred import Array
 from uedas_jax.engine.program import Tiling, Tree
@@ -55,44 +67,27 @@ def network(
     if initial is not None:
         given = jobs.for_each_job(alleles_of(initial, jobs.n, jobs.gene_size, "initial"), axes=1)
 
-    def first_states(graphs: NDArray, starts: NDArray, genes: int) -> NDArray:
-        if initial is not None:
-            return one_hot(given[graphs, starts, :genes], jobs.gene_size)
-        words = jobs.words(graphs, starts, genes, Purpose.NETWORK)
-        return one_hot(words >> np.uint32(32 - jobs.gene_size), jobs.gene_size)
+    def describe(graphs: NDArray, starts: NDArray, genes: int) -> tuple[NDArray, Tree]:
+        if initial is None:
+            first = jobs.words(graphs, starts, genes, Purpose.NETWORK) >> np.uint32(32 - jobs.gene_size)
+        else:
+            first = given[graphs, starts, :genes]
+        return one_hot(first, jobs.gene_size), ()
 
-    return jobs.result(*sweep_jobs(jobs, first_states, max_steps, devices, halt, progress))
-
-
-def sweep_jobs(
-    jobs: Jobs,
-    first_states: Callable[[NDArray, NDArray, int], NDArray],
-    max_sweeps: int,
-    devices: Sequence[jax.Device] | None,
-    halt: threading.Event | None = None,
-    progress: Progress | None = None,
-    chosen: NDArray | None = None,
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Each job's alleles, sweeps and stop reason, from the ψ that `first_states` gives."""
     alleles = np.zeros(jobs.psi_shape[:-1], np.int32)
     sweeps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
-    done = 0
-    for group in jobs.groups([np.float64] * len(jobs.problems)):
-
-        def describe(graphs: NDArray, starts: NDArray, genes: int = group.genes) -> NDArray:
-            return first_states(graphs, starts, genes)
-
-        reports = jobs.run(group, NetworkProgram(), describe, np.int32(max_sweeps), devices, halt, chosen)
-        for places, report in reports:
-            alleles[*places, : group.genes], sweeps[places], reasons[places] = report
-            done += len(places[0])
-            if progress:
-                progress(done, sweeps.size)
-    return alleles, sweeps, reasons
+    dtypes, limit = [np.float64] * len(jobs.problems), np.int32(max_steps)
+    reports = jobs.run(
+        lambda group: NetworkProgram(group.is_shared), dtypes, describe, limit, devices, halt, progress
+    )
+    for places, (last, sweeps_taken, reason) in reports:
+        store(alleles, places, last)
+        sweeps[places], reasons[places] = sweeps_taken, reason
+    return jobs.result(alleles, sweeps, reasons)
 
 
 class State(NamedTuple):
-    summaries: Array  # [genes, k, slots]
+    summaries: Array  # [k, genes, slots]
     alleles: Array  # int32[genes, slots]
     sweeps: Array
     reason: Array  # HALTED while the job runs
@@ -103,15 +98,16 @@ class State(NamedTuple):
 class NetworkProgram:
     """A step is a sweep. It works in float64, where whole weights tie exactly."""
 
+    is_shared: bool
     x64 = True
 
     def tiling(self, device: jax.Device) -> Tiling:
-        return Tiling((32,), refill_cost=1) if device.platform == "cpu" else Tiling((256,), fixed_steps=1)
+        return tiling(device, self.is_shared, accelerator_steps=1)
 
     def start(self, jobs: Tree, shared: Tree) -> State:
-        psi, own = slots_last(jobs)
-        numbers = jnp.arange(psi.shape[1], dtype=jnp.int32)[:, None]
-        alleles = fold(jnp.maximum, jnp.where(psi == 1, numbers, _UNDECIDED))[:, 0]
+        psi, _, own = on_device(jobs)
+        numbers = jnp.arange(len(psi), dtype=jnp.int32)[:, None, None]
+        alleles = fold(jnp.maximum, jnp.where(psi == 1, numbers, 0))
         zeros = jnp.zeros(psi.shape[-1], jnp.int32)
         return State((own or shared[1]).summarise(psi), alleles, zeros, zeros + HALTED, own)
 
@@ -141,20 +137,26 @@ class NetworkProgram:
         return slots_first((state.alleles, state.sweeps, state.reason))
 
 
+def rounded(fitness: Fitness, psi: jax.Array) -> jax.Array:
+    """int32[genes, slots]: one gene at a time, the best allele given the rest. Its fitness is at least Pf."""
+    return _sweep(fitness, fitness.summarise(psi), jnp.full(psi.shape[1:], _UNDECIDED, jnp.int32))[1]
+
+
 def _sweep(fitness: Fitness, summaries: jax.Array, alleles: jax.Array) -> tuple[jax.Array, jax.Array]:
-    def update(gene: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def update(gene: jax.Array, carry: Tree) -> Tree:
         summaries, alleles = carry
         slopes = fitness.gene_slopes(summaries, gene)
         numbers = jnp.arange(len(slopes), dtype=jnp.int32)[:, None]
-        current, margin = (lax.dynamic_slice_in_dim(rows, gene, 1) for rows in (alleles, fitness.margins))
-        is_best = slopes >= fold(jnp.maximum, slopes) - margin
-        preference = jnp.where(is_best, jnp.where(numbers == current, -1, numbers), len(slopes))
-        first = fold(jnp.minimum, preference)
-        chosen = lax.optimization_barrier(jnp.where(first < 0, current, first))
-        summary = fitness.summarise((numbers == chosen).astype(summaries.dtype))
-        return (
-            lax.dynamic_update_index_in_dim(summaries, summary, gene, 0),
-            lax.dynamic_update_index_in_dim(alleles, chosen, gene, 0),
-        )
+        current = at(alleles, gene)
+        is_best = slopes >= fold(jnp.maximum, slopes) - at(fitness.margins, gene)
+        first = fold(jnp.minimum, jnp.where(is_best, jnp.where(numbers == current, -1, numbers), len(slopes)))
+        alleles = put(alleles, jnp.where(first < 0, current, first), gene)
+        summary = fitness.summarise((numbers == at(alleles, gene)).astype(summaries.dtype))
+        return put(summaries, summary, gene, axis=1), alleles
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(len(alleles)), update, (summaries, alleles))
+    def all_genes(*carry: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return lax.fori_loop(jnp.int32(0), jnp.int32(len(alleles)), update, carry)
+
+    return (
+        as_one_function(all_genes, summaries, alleles) if fitness.is_simple else all_genes(summaries, alleles)
+    )

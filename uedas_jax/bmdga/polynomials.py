@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.bmdga.alleles import alleles_of, gene_count
 from uedas_jax.bmdga.fitness import TIE_MARGIN, Scale
+from uedas_jax.bmdga.loops import kept
 from uedas_jax.checks import InputError, real_number, whole_number
 from uedas_jax.deferred import Array
 
@@ -79,6 +79,10 @@ class Monomials(NamedTuple):
     constant: Array
     margins: Array
 
+    @property
+    def is_simple(self) -> bool:
+        return False
+
     def _mean(self, psi: jax.Array) -> jax.Array:
         table = _all_set(psi).reshape(-1, psi.shape[-1])
         table = jnp.concatenate([table, jnp.ones_like(table[:1])])
@@ -87,22 +91,22 @@ class Monomials(NamedTuple):
 
     def evaluate(self, psi: jax.Array) -> tuple[jax.Array, jax.Array]:
         mean, pull_back = jax.vjp(self._mean, psi)
-        return mean, lax.optimization_barrier(pull_back(jnp.ones_like(mean))[0])
+        return mean, kept(pull_back(jnp.ones_like(mean))[0])
 
     def summarise(self, psi: jax.Array) -> jax.Array:
         return psi
 
     def gene_slopes(self, summaries: jax.Array, gene: jax.Array) -> jax.Array:
-        return self.evaluate(summaries)[1][gene]
+        return self.evaluate(summaries)[1][:, gene]
 
 
 def _all_set(psi: jax.Array) -> jax.Array:
-    """[genes, masks, slots]: the probability that a gene has every bit of a mask."""
-    genes, alleles, slots = psi.shape
-    for bit in range(alleles.bit_length() - 1):
-        halves = psi.reshape(genes, -1, 2, 2**bit, slots)
-        psi = jnp.stack([halves[:, :, 0] + halves[:, :, 1], halves[:, :, 1]], axis=2)
-    return psi.reshape(genes, alleles, slots)
+    """[masks, genes, slots]: the probability that a gene has every bit of a mask."""
+    shape = psi.shape
+    for bit in range(len(psi).bit_length() - 1):
+        halves = psi.reshape(-1, 2, 2**bit, *shape[1:])
+        psi = jnp.stack([halves[:, 0] + halves[:, 1], halves[:, 1]], axis=1)
+    return psi.reshape(shape)
 
 
 def polynomial_scale(polynomial: Polynomial) -> Scale:
@@ -122,7 +126,7 @@ def monomials(polynomial: Polynomial, gene_size: int) -> Monomials:
         masks: dict[int, int] = {}
         for bit in bits:
             masks[bit // gene_size] = masks.get(bit // gene_size, 0) | alleles >> (1 + bit % gene_size)
-        factors[: len(masks), term] = [gene * alleles + mask for gene, mask in masks.items()]
+        factors[: len(masks), term] = [mask * genes + gene for gene, mask in masks.items()]
         touching[list(masks)] += abs(weight)
     constant = np.array([polynomial.terms.get((), 0.0) + polynomial.shift])
     return Monomials(factors, np.array(list(terms.values()))[:, None], constant, TIE_MARGIN * touching)
