@@ -54,6 +54,8 @@ def test_size(uedas):
         ("size cga --n 9 --confidence 95", "between 0 and 1"),
         ("reproduce figure3", "did you mean"),
         ("reproduce --runs 0", "runs must be at least 1"),
+        ("reproduce --graphs 1e9", "graphs must be at most"),
+        ("reproduce table --redraw --out .", "cannot draw from"),
         ("reproduce --out taken", "is a file"),
         ("reproduce --redraw", "no CSV file"),
         ("reproduce figure1 --redraw --out .", "have no algorithm"),
@@ -63,7 +65,8 @@ def test_size(uedas):
 def test_mistakes(uedas, tmp_path, monkeypatch, command, cause):
     monkeypatch.chdir(tmp_path)
     Path("taken").touch()
-    Path("figure1.csv").write_text("a,b\n1,2\n")
+    for name in ("figure1.csv", "table_vii_1.csv"):
+        Path(name).write_text("a,b\n1,2\n")
     status, out, err = uedas(*command.split())
     assert (status, out) == (2, "") and cause in err and err.count("\n") <= 2
 

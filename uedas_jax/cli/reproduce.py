@@ -44,6 +44,10 @@ def reproduce(
         paths = {target: files for target, files in paths.items() if what or files[0].is_file()}
         if not paths:
             raise InputError(f"{out} has no CSV file to redraw; run without --redraw first, or correct --out")
+    elif "table" in targets:
+        from uedas_jax.studies.cut_table import MAX_GRAPHS
+
+        whole_number("graphs", graph_count, 2, MAX_GRAPHS)
     written = [path for files in paths.values() for path in files[redraw:]]
     _check_writable(out, written)
 
@@ -93,7 +97,7 @@ def _draw(target: str, data: Path, drawings: list[Path]) -> None:
             write_cut_table(frame, data.parent)
             return
         figure = plot_success_curves(frame)
-    except (FileNotFoundError, ValueError, TypeError, KeyError) as error:
+    except (FileNotFoundError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(
             f"cannot draw from {data}: {str(error).strip()}\nRun without --redraw to write it anew."
         ) from error
