@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from significance import LEVEL
+
+import uedas_jax as ue
+from uedas_jax.studies.calibration import MOST_TRIALS, Search
+
+
+def search_on(curve, algorithm, chance, **options):
+    """A search whose runs succeed with a known probability."""
+
+    class Known(Search):
+        def simulate(self, cells):
+            sizes = [getattr(cell.algorithm, self.parameter) for cell in cells]
+            return [(chance.binomial(self.runs, curve(size)), 0) for size in sizes]
+
+    defaults = {"coverage": 0.95, "tolerance": 0.03} | dict.fromkeys(
+        ["runs", "limit", "stop", "max_evaluations"]
+    )
+    return Known(
+        algorithm, ue.LeadingOnes(100) if algorithm.border else ue.OneMax(100), 0.95, 0, **defaults | options
+    )
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "curve", "truth"),
+    [
+        (ue.CGA(2), lambda m: 1 - 0.05 ** (m / 199.99), 200),  # the target is only just reached
+        (ue.CGA(2), lambda m: 1 - 0.05 ** (m / 200.01), 202),  # and only just missed
+        (ue.PBIL(1), lambda alpha: 1 - 0.05 ** (0.0437 / alpha), 0.0437),
+    ],
+)
+def test_the_interval_covers_the_truth(algorithm, curve, truth):
+    chance = np.random.default_rng(0)
+    found = [search_on(curve, algorithm, chance).run() for _ in range(150)]
+    misses = sum(not each.interval[0] <= truth <= each.interval[1] for each in found)
+    assert stats.binom.sf(misses - 1, len(found), 0.05) > LEVEL
+    assert all(each.interval[0] <= each.value <= each.interval[1] for each in found)
+    assert max(len(each.trials) for each in found) <= MOST_TRIALS
+    assert np.median([each.interval[1] / each.interval[0] for each in found]) < 1.06
+    assert np.median([each.value for each in found]) == pytest.approx(truth, 0.015)
+
+
+def test_a_curve_that_stays_at_the_target_gives_a_wide_interval():
+    found = search_on(
+        lambda m: 0.5 if m < 20 else 0.95 if m < 200 else 1, ue.CGA(2), np.random.default_rng(0)
+    ).run()
+    assert found.interval[0] <= 20 and found.interval[1] >= 200
+
+
+def test_a_target_out_of_reach_is_refused():
+    with pytest.raises(ue.InputError, match=r"no m as far as 500 .* Raise limit"):
+        search_on(lambda m: 0.5, ue.CGA(2), np.random.default_rng(0), limit=500).run()
+
+
+def test_the_smallest_m_agrees_with_the_exact_chain(uedas):
+    problem = ue.OneMax(4)
+    truth = next(m for m in range(2, 20, 2) if ue.exact(ue.CGA(m), problem).success_probability >= 0.9)
+    status, out, _ = uedas("calibrate", "cga", "--n", 4, "--beta", 0.9, "--json")
+    found = json.loads(out)
+    assert status == 0 and found["m"] == truth and found["interval"] == [truth, truth]
+    guaranteed = found["guaranteed_m"]
+    assert (
+        ue.lower_bound(ue.CGA(guaranteed - 2), problem) < 0.9 <= ue.lower_bound(ue.CGA(guaranteed), problem)
+    )
+    trial = found["trials"][-1]
+    assert (
+        ue.simulate(ue.CGA(trial["value"]), problem, trial["runs"], trial["seed"]).success.sum()
+        == trial["successes"]
+    )
+
+
+def test_the_largest_alpha_separates_success_from_failure():
+    problem = ue.OneMax(8)
+    found = ue.calibrate(ue.PBIL(1, ue.Tournament(1)), problem, 0.8, tolerance=0.1)
+    low, high = found.interval
+    assert found.guaranteed < low == found.verified and high < 1.2 * low
+    rates = [
+        ue.simulate(ue.PBIL(alpha, ue.Tournament(1)), problem, 20_000).success.mean() for alpha in (low, high)
+    ]
+    assert rates[0] > 0.8 > rates[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("umda --best 2 --of 4", "no m, alpha or rho"),
+        ("cga --confidence 95", "between 0 and 1"),
+        ("cga --confidence 0.999999999", "runs needed"),
+        ("cga --runs 10", "runs must be at least"),
+    ],
+)
+def test_mistakes(uedas, flags, message):
+    status, _, error = uedas("calibrate", *flags.split(), "--n", 10)
+    assert status == 2 and message in error and "Running" not in error

@@ -1,0 +1,241 @@
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import uedas_jax as ue
+from uedas_jax.studies import store_writer
+
+FIXTURE = Path(__file__).parent / "format_1"
+
+
+def study(m=(6, 10, 20), runs=200, **top):
+    problem = {"name": "onemax", "n": 16}
+    return {"runs": runs, "problem": problem, "algorithm": {"name": "cga", "m": list(m)}} | top
+
+
+def sweep(study, folder, **options):
+    """The runs that had to be simulated."""
+    totals = [0]
+    ue.sweep(study, folder, progress=lambda done, total: totals.append(total), **options)
+    return totals[-1]
+
+
+def pieces(folder):
+    return {path.name: path.read_bytes() for path in (folder / "pieces").iterdir()}
+
+
+def assert_same_results(first, second):
+    assert (first / "summary.csv").read_bytes() == (second / "summary.csv").read_bytes()
+    assert_frame_equal(ue.load(first), ue.load(second))
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    ue.sweep(study(), folder)
+    return folder
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "copy")
+
+
+def test_uedas_run_replays_a_cell(uedas, whole):
+    frame = ue.load(whole)
+    for row in pd.read_csv(whole / "summary.csv", engine="pyarrow").to_dict("records"):
+        flags = (f"--{name}={row[name]}" for name in ("problem", "n", "m", "runs", "seed"))
+        printed = json.loads(uedas("run", row["algorithm"], *flags, "--json")[1])
+        assert printed["success_interval"] == [row["success_interval_low"], row["success_interval_high"]]
+        for name in ("runs", "success_rate", "mean_iterations", "budget_hits", "median_evaluations"):
+            assert printed[name] == row[name]
+        algorithm = ue.CGA(row["m"])
+        assert row["lower_bound"] == ue.lower_bound(algorithm, ue.OneMax(16))
+        assert row["paper_bound"] == ue.paper_bound(algorithm, ue.OneMax(16))
+        direct = ue.simulate(algorithm, ue.OneMax(16), 200, row["seed"]).to_frame()
+        assert_frame_equal(frame[frame.m == row["m"]][direct.columns].reset_index(drop=True), direct)
+
+
+def test_only_what_is_missing_is_computed(whole, tmp_path):
+    assert sweep(study([10], 50), tmp_path) == 50
+    first = pieces(tmp_path)
+    assert sweep(study([10.0, 20], 50), tmp_path) == 50
+    assert sweep(study(), tmp_path) == 500
+    assert sweep(study(), tmp_path) == 0
+    assert pieces(tmp_path).items() >= first.items()
+    assert_same_results(tmp_path, whole)
+
+
+def test_a_smaller_study_keeps_the_rest(whole, copy, tmp_path):
+    assert sweep(study([10], 30), copy) == 0
+    ue.sweep(study([10], 30), tmp_path / "fresh")
+    assert_same_results(copy, tmp_path / "fresh")
+    assert sweep(study(), copy) == 0
+    assert_same_results(copy, whole)
+
+
+def test_shards_resume_with_any_number_of_hosts(whole, tmp_path):
+    done = sweep(study(), tmp_path, shard="1/3")
+    assert 0 < done < 300 and not (tmp_path / "summary.csv").exists()
+    with pytest.warns(UserWarning, match="3 of 3 cells are unfinished"):
+        partial = ue.load(tmp_path)
+    assert len(partial.merge(ue.load(whole))) == len(partial) == done
+    assert done + sweep(study(), tmp_path, shard=(1, 2)) + sweep(study(), tmp_path, shard="0/2") == 600
+    assert_same_results(tmp_path, whole)
+
+
+def test_folders_of_separate_hosts_can_be_copied_together(whole, tmp_path):
+    for shard in ("0/2", "1/2", "1/3"):
+        ue.sweep(study(), tmp_path / shard.replace("/", "-"), shard=shard)
+        shutil.copytree(tmp_path / shard.replace("/", "-"), tmp_path / "all", dirs_exist_ok=True)
+    assert sweep(study(), tmp_path / "all") == 0
+    assert_same_results(tmp_path / "all", whole)
+
+
+def test_many_cells_share_few_files(tmp_path):
+    ue.sweep(study(range(2, 252, 2), 3), tmp_path)
+    assert len(ue.load(tmp_path, summary=True)) == 125 and len(pieces(tmp_path)) < 25
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[: len(b) // 2], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:]]
+)
+def test_a_damaged_piece_is_reported_and_recomputed(whole, copy, damage):
+    path = min((copy / "pieces").iterdir())
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.warns(UserWarning, match=f"{path.name} is damaged"):
+        assert sweep(study(), copy) > 0
+    assert_same_results(copy, whole)
+
+
+def test_a_damaged_manifest_costs_no_run(whole, copy):
+    (copy / "manifest.json").write_text('{"format_ver')
+    with pytest.raises(ue.InputError, match="delete it and sweep again"):
+        ue.sweep(study(), copy)
+    (copy / "manifest.json").unlink()
+    assert sweep(study(), copy) == 0
+    assert_same_results(copy, whole)
+
+
+def test_other_seeds_and_stream_versions_are_refused(whole, copy, monkeypatch):
+    with pytest.raises(ue.InputError, match="seed 0, and this study has seed 1"):
+        ue.sweep(study(seed=1), copy)
+    monkeypatch.setattr(store_writer, "STREAM_VERSION", store_writer.STREAM_VERSION + 1)
+    with pytest.raises(ue.InputError, match="random-stream version"):
+        ue.sweep(study(), copy)
+    assert_same_results(copy, whole)
+    (copy / "manifest.json").unlink()
+    with pytest.raises(ue.InputError, match="random-stream version"):
+        ue.sweep(study(), copy)
+
+
+def test_another_budget_is_another_cell(whole, copy):
+    assert sweep(study(max_evaluations=[20, 40]), copy) == 1200
+    frame = ue.load(copy)
+    assert frame.groupby("max_evaluations").evaluations.max().to_dict() == {20: 20, 40: 40}
+    assert sweep(study(), copy) == 0
+    assert_same_results(copy, whole)
+
+
+def test_a_changed_graph_or_fitness_is_refused(tmp_path, monkeypatch):
+    graph = tmp_path / "graph.txt"
+    graph.write_text("3 2\n1 2 1\n2 3 1\n")
+    on_graph = study([6], 5, problem={"name": "maxcut", "graph": str(graph)})
+    assert ue.sweep(on_graph, tmp_path / "graph").best_fitness.tolist() == [2]
+    graph.write_text("3 2\n1 2 1\n2 3 5\n")
+    with pytest.raises(ue.InputError, match="has changed"):
+        ue.sweep(on_graph, tmp_path / "graph")
+
+    (tmp_path / "swept_fitness.py").write_text(
+        "import numpy\nweights, shift = numpy.arange(4), 0\ndef f(x): return x @ weights + shift"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    custom = study([6], 5, problem={"name": "swept_fitness:f", "n": 4})
+    assert [sweep(custom, tmp_path / "custom") for _ in range(2)] == [5, 0]
+    for name, value in (("weights", np.arange(1, 5)), ("shift", 1)):
+        with monkeypatch.context() as patch, pytest.raises(ue.InputError, match="has changed"):
+            patch.setattr(f"swept_fitness.{name}", value)
+            ue.sweep(custom, tmp_path / "custom")
+
+
+def test_a_second_writer_on_the_same_work_is_refused(whole, tmp_path):
+    tried = []
+
+    def meanwhile(done, total):
+        if not tried:
+            for other, shard in ((study(), "0/2"), (study(), None), (study(), "2/3"), (study([8]), "1/2")):
+                with pytest.raises(ue.InputError, match=r"another sweep \(shard 0/2\)"):
+                    ue.sweep(other, tmp_path, shard=shard)
+            tried.append(sweep(study(), tmp_path, shard="1/2"))
+
+    ue.sweep(study(), tmp_path, shard="0/2", progress=meanwhile)
+    assert tried[0] > 0
+    assert_same_results(tmp_path, whole)
+
+
+@pytest.mark.parametrize("writes_that_fit", [0, 1, 2])
+def test_a_full_disk_loses_nothing(whole, tmp_path, monkeypatch, writes_that_fit):
+    ue.sweep(study([10]), tmp_path)
+    stored, room = pieces(tmp_path), iter(range(writes_that_fit))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            os.ftruncate(descriptor, 10)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*stored is intact"):
+        patch.setattr(os, "fsync", fsync)
+        ue.sweep(study(), tmp_path)
+    assert pieces(tmp_path).items() >= stored.items() and not list(tmp_path.rglob("*.part"))
+    assert sweep(study(), tmp_path) <= 400
+    assert_same_results(tmp_path, whole)
+
+
+def test_a_folder_with_other_results_is_refused(tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(ue.InputError, match="not a sweep's"):
+        ue.sweep(study(), tmp_path)
+    with pytest.raises(ue.InputError, match="holds no sweep"):
+        ue.load(tmp_path)
+    assert os.listdir(tmp_path) == ["summary.csv"]
+
+
+def test_a_store_of_format_version_1_opens(tmp_path):
+    """The folder was written by release 0.1.0, and expected.csv by `simulate` itself. Never rewrite them."""
+    expected = pd.read_csv(FIXTURE / "expected.csv", dtype=str)
+    frame = ue.load(FIXTURE / "store")
+    assert_frame_equal(frame[expected.columns].map(str).astype(str), expected)
+    summary = pd.read_csv(FIXTURE / "store" / "summary.csv")
+    names = ["seed", "runs", "success_rate", "success_interval_low", "median_evaluations", "lower_bound"]
+    assert_frame_equal(ue.load(FIXTURE / "store", summary=True)[names], summary[names])
+
+    later = shutil.copytree(FIXTURE / "store", tmp_path / "later")
+    (later / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(ue.InputError, match="needs a newer"):
+        ue.load(later)
+
+
+def test_max_cut_methods_meet_the_same_graphs_in_any_pieces(tmp_path):
+    graphs = {"runs": 6, "graphs": {"n": 10, "p": "1/2"}, "method": {"name": ["12bgsc", "2dnn", "anneal"]}}
+    ue.sweep(graphs | {"runs": 2}, tmp_path / "grown")
+    ue.sweep(graphs, tmp_path / "grown")
+    summary = ue.sweep(graphs, tmp_path / "whole").set_index("method")
+    assert_same_results(tmp_path / "grown", tmp_path / "whole")
+
+    (graph_seed,) = set(summary.graph_seed)
+    same = ue.random_graphs(10, 0.5, 6, graph_seed)
+    cuts = ue.load(tmp_path / "whole").pivot(index="run", columns="method", values="cut")
+    flows = [ue.flow(same, size, seed=summary.seed["12bgsc"]).cuts[:, 0] for size in (1, 2)]
+    assert cuts["12bgsc"].tolist() == np.maximum(*flows).tolist()
+    assert cuts["2dnn"].tolist() == ue.network(same, seed=summary.seed["2dnn"]).cuts[:, 0].tolist()
+    partitions = np.arange(1024)[:, None] >> np.arange(10) & 1
+    optima = np.array([graph.cut(partitions).max() for graph in same])
+    assert (cuts["anneal"] <= optima).all() and cuts["anneal"].sum() >= optima.sum() - 2
+    assert summary.standard_error["2dnn"] == pytest.approx(cuts["2dnn"].sem())

@@ -1,0 +1,82 @@
+"""`uedas calibrate`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from uedas_jax.cli.console import JsonFlag, SeedOption, note, print_fields, print_json, start_jax
+from uedas_jax.cli.options import Setup, parse_number, with_setup
+
+
+def _option(metavar: str, purpose: str) -> Any:
+    return typer.Option(help=purpose, metavar=metavar, show_default=False)
+
+
+@with_setup
+def calibrate(
+    setup: Setup,
+    confidence: Annotated[
+        float, typer.Option("--confidence", "--beta", help="The success probability to reach.")
+    ] = 0.95,
+    coverage: Annotated[float, typer.Option(help="The confidence level of the interval.")] = 0.95,
+    tolerance: Annotated[float, typer.Option(help="The relative width of interval to aim for.")] = 0.03,
+    runs: Annotated[str | None, _option("NUMBER", "The most runs of one trial.")] = None,
+    limit: Annotated[str | None, _option("NUMBER", "The largest m, or 1 / rate, to try.")] = None,
+    stop: Annotated[str | None, _option("RULE", "converged, optimum or budget.")] = None,
+    max_evaluations: Annotated[str | None, _option("NUMBER", "The budget of each run.")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find by simulation the smallest m, or largest alpha or rho, that gives a success probability."""
+    from uedas_jax.studies.calibration import Search, Trial
+
+    texts = {"runs": runs, "limit": limit, "max_evaluations": max_evaluations}
+    options = {name: None if text is None else parse_number(name, text) for name, text in texts.items()}
+    algorithm, problem = setup.algorithm(m=2, alpha=1, rho=1), setup.problem()
+    search = Search(
+        algorithm, problem, confidence, seed, coverage=coverage, tolerance=tolerance, stop=stop, **options
+    )
+    name = search.parameter
+    if name in setup.algorithm_options:
+        note(f"Ignoring --{name}, which is what this command finds.")
+
+    def show(trial: Trial) -> None:
+        note(f"{name} = {trial.value:g}: {trial.successes:,} of {trial.runs:,} runs succeeded")
+
+    start_jax()
+    found = search.run(show)
+    subject: dict[str, Any] = {
+        "algorithm": algorithm.name,
+        "problem": repr(problem),
+        "confidence": confidence,
+    }
+    total = sum(trial.runs for trial in found.trials)
+    if as_json:
+        sizes = {
+            name: found.value,
+            "interval": found.interval,
+            "coverage": coverage,
+            f"verified_{name}": found.verified,
+        }
+        bounds = {f"guaranteed_{name}": found.guaranteed, f"paper_{name}": found.paper}
+        trials = {"seed": seed, "runs": total, "trials": [trial._asdict() for trial in found.trials]}
+        print_json(subject | sizes | bounds | trials)
+    else:
+        low, high = found.interval
+        lines = {
+            name: f"{found.value:.9g}  ({100 * coverage:g}% interval {low:.9g} to {high:.9g})",
+            "proved bound demands": "does not apply"
+            if found.guaranteed is None
+            else f"{found.guaranteed:.6g}",
+            "paper's rule demands": "does not apply" if found.paper is None else f"{found.paper:.6g}",
+            "runs": f"{total:,} in {len(found.trials)} trials  (seed {seed})",
+        }
+        print_fields(subject | lines)
+    if (
+        any(
+            trial.budget_hits and trial.value >= found.interval[0] and trial.value <= found.interval[1]
+            for trial in found.trials
+        )
+        and stop != "budget"
+    ):
+        note("Some runs were cut off and count as failures, so the answer depends on --max-evaluations.")

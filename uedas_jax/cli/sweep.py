@@ -1,0 +1,86 @@
+"""`uedas sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from uedas_jax.checks import InputError
+from uedas_jax.cli.console import JsonFlag, note, print_fields, print_json, progress_bar, start_jax
+
+
+def sweep(
+    file: Annotated[Path, typer.Argument(help="A TOML file of parameters.", metavar="STUDY")],
+    out: Annotated[Path | None, typer.Option(help="The folder of results.", metavar="DIR")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells and simulate nothing.")] = False,
+    shard: Annotated[str | None, typer.Option(help="Do share i of N, counted from 0.", metavar="i/N")] = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Take a share by jax.distributed's process index.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(help="Host 0, if JAX cannot find the cluster.", metavar="HOST:PORT")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Simulate every cell of a study. Run it again to resume, or after adding values or runs."""
+    from uedas_jax.studies.pieces import Shard
+    from uedas_jax.studies.study import read_study
+
+    share = Shard.of(shard)
+    if out is None and not dry_run:
+        raise InputError("give a folder for the results with --out DIR, or list the cells with --dry-run")
+    if (distributed or coordinator) and not dry_run:
+        from uedas_jax.studies.hosts import join_hosts
+
+        # This comes first, because tracing a user's fitness starts JAX on this host alone.
+        share = join_hosts(coordinator, share if shard else None)
+    study = read_study(file)
+    if study.rounded:
+        note(f"Computed values of {', '.join(sorted(study.rounded))} were rounded to the nearest valid ones.")
+    if dry_run or out is None:
+        _list_cells(study, out, as_json)
+        return
+    from uedas_jax.studies.store import SUMMARY
+    from uedas_jax.studies.sweeping import run_study
+
+    with progress_bar("Sweeping") as progress:
+        outcome = run_study(study, out, share, note, progress=progress, before_simulating=start_jax)
+    result = {
+        "cells": len(study.entries),
+        "runs": sum(entry.runs for entry in study.entries.values()),
+        "simulated_runs": outcome.simulated_runs,
+        "unfinished_cells": len(outcome.store.unfinished()),
+        "summary": outcome.summary and str(out / SUMMARY),
+    }
+    if as_json:
+        print_json(result)
+    else:
+        print_fields({name.replace("_", " "): value for name, value in result.items() if value is not None})
+    if outcome.summary is None:
+        note(f"The shard that finishes last writes {SUMMARY}. If all have ended, run the sweep again.")
+    if others := outcome.store.other_cells():
+        note(f"{others:,} cells of earlier studies are kept in {out}, and are not in this summary.")
+    if cut_off := sum(
+        row["budget_hits"] > 0 and row.get("stop") != "budget" for row in outcome.summary or ()
+    ):
+        remedy = "steps" if outcome.store.entries[0].is_maxcut else "max_evaluations"
+        note(f"Runs were cut off in {cut_off:,} cells (see budget_hits). Raise {remedy} to let them finish.")
+
+
+def _list_cells(study: Any, out: Path | None, as_json: bool) -> None:
+    rows = [entry.labels | {"runs": entry.runs} for entry in study.entries.values()]
+    total = left = sum(row["runs"] for row in rows)
+    if out:
+        from uedas_jax.studies.store import Store
+        from uedas_jax.studies.store_writer import compatible_manifest
+
+        if manifest := compatible_manifest(out, study):
+            store = Store(out, manifest)
+            store.scan()
+            left -= sum(piece.runs for entry in study.entries.values() for piece in store.stored(entry))
+    if as_json:
+        print_json({"cells": rows, "runs": total, "missing_runs": left})
+        return
+    for row in rows:
+        print("  ".join(f"{name}={value}" for name, value in row.items()))
+    note(f"{len(rows):,} cells and {total:,} runs, of which {left:,} are still to be simulated.")

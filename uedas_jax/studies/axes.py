@@ -1,0 +1,164 @@
+"""The values that one key of a sweep file takes, and the combinations of one table's keys."""
+
+import contextlib
+import graphlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uedas_jax.checks import InputError, one_of, real_number, whole_number
+from uedas_jax.studies.expressions import Expression, nearest_multiple, plain, tidy
+
+MOST_CELLS = 100_000
+# Below this a computed number may be a rate or a probability, which rounding would turn into 0 or 1.
+_LEAST_ROUNDED = 1.5
+
+Values = dict[str, Any]
+
+
+class Spaced(NamedTuple):
+    """A point of a range given by its count, which need not fall on a whole number."""
+
+    value: float
+
+
+class Variant(NamedTuple):
+    """One combination of a table's values."""
+
+    values: Values
+    formulas: dict[str, str]  # of the values that depend on others
+    built: Any
+    rounded: list[str]
+
+
+@contextlib.contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in the file a mistake is."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def with_known_keys(table: Any, what: str, known: Mapping[str, Any] | tuple[str, ...]) -> Values:
+    if not isinstance(table, Mapping):
+        raise InputError(f"expected a table of keys and values, not {table!r}")
+    spelled = {one_of(what, str(key).replace("-", "_"), known): value for key, value in table.items()}
+    if len(spelled) < len(table):
+        raise InputError(f"one {what} is given twice among {', '.join(table)}")
+    return spelled
+
+
+def axis(name: str, given: Any, kind: str) -> list[Any]:
+    """What was typed for an option of this kind, as a list of constants, `Spaced`s and `Expression`s."""
+    is_one_vector = kind == "numbers" and isinstance(given, list) and not any(map(_is_list, given))
+    items = given if _is_list(given) and not is_one_vector else [given]
+    choices: list[Any] = []
+    with located(name):
+        if given == []:
+            raise InputError("the list is empty; give at least one value")
+        for item in items:
+            choices += _range(item) if isinstance(item, Mapping) else [_choice(item, kind)]
+            whole_number("the number of values", len(choices), 1, MOST_CELLS)
+    return choices
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list)
+
+
+def _choice(item: Any, kind: str) -> Any:
+    if isinstance(item, str):
+        return item if kind == "text" else Expression(item)
+    if kind == "numbers" and _is_list(item):
+        return [_number(entry) for entry in item]
+    return _number(item)
+
+
+def _number(value: Any) -> int | float:
+    real_number("the value", value)
+    return plain(value)
+
+
+def _range(table: Mapping[str, Any]) -> list[Any]:
+    keys = with_known_keys(table, "range key", ("from", "to", "step", "count", "scale"))
+    is_logarithmic = one_of("scale", keys.pop("scale", "linear"), ("linear", "log")) == "log"
+    if keys.keys() not in ({"from", "to", "step"}, {"from", "to", "count"}):
+        raise InputError("a range has from, to, and either step or count: {from = 10, to = 100, step = 10}")
+    first, last = (real_number(end, keys[end], -1e100, 1e100) for end in ("from", "to"))
+    if is_logarithmic and (min(first, last) <= 0 or "step" in keys):
+        raise InputError('a range with scale "log" needs a count, and from and to above 0')
+    if "count" in keys:
+        count = whole_number("count", keys["count"], 2, MOST_CELLS)
+        values = map(tidy, (np.geomspace if is_logarithmic else np.linspace)(first, last, count).tolist())
+        return list(map(Spaced, values) if max(first, last) >= _LEAST_ROUNDED else values)
+    step = real_number("step", keys["step"])
+    if not step or not 0 <= (last - first) / step < MOST_CELLS:
+        raise InputError(f"steps of {step:g} do not lead from {first:g} to {last:g} in {MOST_CELLS:,} values")
+    return [tidy(first + i * step) for i in range(math.floor((last - first) / step + 1e-9) + 1)]
+
+
+def variants(axes: dict[str, list[Any]], scope: Values, build: Callable[[Values], Any]) -> Iterator[Variant]:
+    """Every combination. Expressions read the table's other values, and earlier tables' in `scope`."""
+    for combination in itertools.product(*axes.values()):
+        yield _settled(dict(zip(axes, combination, strict=True)), scope, build)
+
+
+def _settled(choices: Values, scope: Values, build: Callable[[Values], Any]) -> Variant:
+    """Computed numbers are left as they are if `build` takes them, or else made whole, or else even."""
+    reads = {name: choice.names for name, choice in choices.items() if isinstance(choice, Expression)}
+    order = [name for name in choices if name not in reads] + (_in_order(reads) if reads else [])
+    formulas = {name: choices[name].text for name in reads if reads[name]}
+    for found, rounded in _candidates([(name, choices[name]) for name in order], scope):
+        values = {name: found[name] for name in choices}
+        try:
+            return Variant(values, formulas, build(values), rounded)
+        except InputError as error:
+            refusal = error
+    origins = "".join(f"; {name} is {formula!r}" for name, formula in formulas.items())
+    raise InputError(f"{refusal}{origins}{_nearest_valid(values, build)}")
+
+
+def _in_order(reads: dict[str, set[str]]) -> list[str]:
+    try:
+        return [name for name in graphlib.TopologicalSorter(reads).static_order() if name in reads]
+    except graphlib.CycleError as error:
+        raise InputError(f"expressions depend on themselves: {' → '.join(error.args[1])}") from None
+
+
+def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple[Values, list[str]]]:
+    if not pending:
+        yield scope, []
+        return
+    (name, value), *later = pending
+    is_roundable = isinstance(value, Spaced)
+    if isinstance(value, Expression):
+        with located(name):
+            value = value.evaluate(scope)
+        is_roundable = value >= _LEAST_ROUNDED
+    elif is_roundable:
+        value = value.value
+    tries = (
+        dict.fromkeys([value, nearest_multiple(value), nearest_multiple(value, 2)])
+        if is_roundable
+        else [value]
+    )
+    for tried in tries:
+        for values, rounded in _candidates(later, scope | {name: tried}):
+            yield values, rounded + [name] * (tried != value)
+
+
+def _nearest_valid(values: Values, build: Callable[[Values], Any]) -> str:
+    for name, value in values.items():
+        valid = []
+        if isinstance(value, int | float) and value >= 1:
+            for neighbour in (math.ceil(value) - 1, math.floor(value) + 1):
+                with contextlib.suppress(InputError):
+                    build(values | {name: neighbour})
+                    valid.append(str(neighbour))
+        if valid:
+            return f". The nearest valid {name} is {' or '.join(valid)}"
+    return ""

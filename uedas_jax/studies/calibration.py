@@ -1,0 +1,242 @@
+"""The m or rate at which the success probability reaches a target, found by simulation.
+
+Candidates form a ladder from the boldest to the most careful. Each trial takes fresh runs and may show
+that its rung is too low or high enough. It does so wrongly with probability at most
+(1 − coverage) / MOST_TRIALS, so all verdicts hold together however the rungs were chosen.
+"""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm
+from uedas_jax.checks import InputError, real_number, seed_number, whole_number
+from uedas_jax.engine.cells import Cell
+from uedas_jax.problems.base import Problem
+from uedas_jax.results.statistics import clopper_pearson
+from uedas_jax.streams import derived_seed
+from uedas_jax.theory.sizing import check_confidence, guaranteed_size
+
+MOST_TRIALS = 64
+MOST_RUNS = 2 * 10**7
+_RATES_A_DECADE = 200
+_PARAMETERS = ("m", "alpha", "rho")
+
+
+class Trial(NamedTuple):
+    value: float
+    seed: int
+    runs: int
+    successes: int
+    budget_hits: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What `calibrate` found.
+
+    Attributes:
+        parameter: "m", "alpha" or "rho".
+        value: The estimate of the smallest m, or the largest rate, that reaches the target.
+        interval: Holds the true value with probability at least `coverage`, if success grows with m
+            and falls with the rate.
+        verified: The end of the interval at which the target was shown to be reached. This needs no
+            assumption.
+        guaranteed, paper: What `lower_bound` and the paper's rule demand, or None where they do not apply.
+        trials: Every simulation made.
+    """
+
+    parameter: str
+    value: float
+    interval: tuple[float, float]
+    verified: float
+    confidence: float
+    coverage: float
+    guaranteed: float | None
+    paper: float | None
+    trials: list[Trial] = field(repr=False)
+
+
+def calibrate(
+    algorithm: Algorithm,
+    problem: Problem,
+    confidence: float = 0.95,
+    seed: int = 0,
+    *,
+    coverage: float = 0.95,
+    tolerance: float = 0.03,
+    runs: int | None = None,
+    limit: float | None = None,
+    stop: str | None = None,
+    max_evaluations: int | None = None,
+    progress: Callable[[Trial], None] | None = None,
+) -> Calibration:
+    """The smallest m, or the largest alpha or rho, whose success probability is at least `confidence`.
+
+    The algorithm's own m, alpha or rho is ignored.
+
+    Args:
+        coverage: The confidence level of the interval.
+        tolerance: Stop once the ends of the interval differ by at most this share.
+        runs: The most runs of one trial; by default 256 times those of the first.
+        limit: The largest m, or 1 / rate, to try; by default 32 n, and at least 1,000.
+        progress: Called with each trial.
+
+    Example:
+        >>> calibrate(CGA(m=2), OneMax(100), 0.95).value
+    """
+    options = {"coverage": coverage, "tolerance": tolerance, "runs": runs, "limit": limit}
+    search = Search(
+        algorithm, problem, confidence, seed, stop=stop, max_evaluations=max_evaluations, **options
+    )
+    return search.run(progress)
+
+
+class Search:
+    """Checks its arguments when made, and simulates when run."""
+
+    def __init__(
+        self, algorithm: Algorithm, problem: Problem, confidence: float, seed: int, **options: Any
+    ) -> None:
+        self._rules = {name: options[name] for name in ("stop", "max_evaluations")}
+        Cell(algorithm, problem, 1, **self._rules)
+        check_confidence(confidence)
+        if problem.optimum is None:
+            raise InputError("success needs a known optimum; give the problem one")
+        names = [name for name in _PARAMETERS if hasattr(algorithm, name)]
+        if not names:
+            raise InputError(
+                f"{algorithm.name} has no m, alpha or rho to calibrate; sweep its options instead"
+            )
+        self.algorithm, self.problem, self.parameter = algorithm, problem, names[0]
+        self.confidence, self.seed = confidence, seed_number(seed)
+        self.coverage = real_number("coverage", options["coverage"], 0.5, 0.999999)
+        self.tolerance = real_number("tolerance", options["tolerance"], 0, 10)
+        self._tail = (1 - self.coverage) / MOST_TRIALS
+        # Twice the runs in which unbroken success can first be told from the target.
+        self.runs = math.ceil(-2 * math.log(self._tail) / min(confidence, 1 - confidence))
+        whole_number(f"the runs needed to verify a confidence of {confidence}", self.runs, 1, MOST_RUNS)
+        most = min(256 * self.runs, MOST_RUNS) if options["runs"] is None else options["runs"]
+        self._most_runs = whole_number("runs", most, self.runs, MOST_RUNS)
+        limit = max(1000, 32 * problem.n) if options["limit"] is None else options["limit"]
+        self._top = self._rung(real_number("limit", limit, 2, 1 / SMALLEST_RATE))
+        self._cell(0)
+        self.low, self.high = -1, self._top + 1  # rungs shown to be too low, and high enough
+        self._trials: list[tuple[int, Trial]] = []
+
+    def value(self, rung: int) -> float:
+        if self.parameter == "m":
+            return (rung + 1) * (2 if self.algorithm.border is None else 1)
+        return float(f"{10 ** (-rung / _RATES_A_DECADE):.3g}")
+
+    def _rung(self, size: float) -> int:
+        """The highest at which m, or 1 / rate, is at most `size`."""
+        if self.parameter == "m":
+            return int(size // self.value(0)) - 1
+        return math.floor(_RATES_A_DECADE * math.log10(size))
+
+    def _cell(self, rung: int, seed: int = 0) -> Cell:
+        change: dict[str, Any] = {self.parameter: self.value(rung)}
+        return Cell(
+            dataclasses.replace(self.algorithm, **change), self.problem, self.runs, seed, **self._rules
+        )
+
+    def simulate(self, cells: list[Cell]) -> list[tuple[int, int]]:
+        """The successes and the budget hits of each."""
+        from uedas_jax.engine.simulation import simulate_cells
+
+        return [
+            (int(np.count_nonzero(np.asarray(each.success))), each.budget_hits)
+            for each in simulate_cells(cells)
+        ]
+
+    def run(self, progress: Callable[[Trial], None] | None = None) -> Calibration:
+        self._progress = progress
+        self._climb()
+        while not self._is_narrow() and len(self._trials) + 3 <= MOST_TRIALS:
+            low, width = self.low, self.high - self.low
+            self._try(sorted({low + min(max(1, round(width * k / 4)), width - 1) for k in (1, 2, 3)}))
+            if self.runs == self._most_runs and self.high - self.low == width:
+                break
+            if self.high - self.low > (width + 1) // 2:
+                self._use_more_runs()
+        return Calibration(
+            self.parameter,
+            self.value(self._estimate()),
+            self._interval(),
+            self.value(self.high),
+            self.confidence,
+            self.coverage,
+            self._demanded(paper=False),
+            self._demanded(paper=True),
+            [trial for _, trial in self._trials],
+        )
+
+    def _use_more_runs(self) -> None:
+        self.runs = min(4 * self.runs, self._most_runs)
+
+    def _climb(self) -> None:
+        """Double the size until a rung is high enough."""
+        size = 1 if self.parameter != "m" else self.value(0)
+        while self.high > self._top:
+            rung = min(self._rung(size), self._top)
+            self._try([rung])
+            size *= 2
+            if rung == self._top < self.high:
+                if self.low == rung or self.runs == self._most_runs:
+                    raise InputError(self._failure())
+                self._use_more_runs()
+
+    def _failure(self) -> str:
+        best = max((trial for _, trial in self._trials), key=lambda trial: trial.successes / trial.runs)
+        is_cut_off = any(trial.budget_hits for _, trial in self._trials)
+        return (
+            f"no {self.parameter} as far as {self.value(self._top):g} was shown to reach {self.confidence}; "
+            f"the best success rate was {best.successes / best.runs:.3g}, at {best.value:g}. "
+            f"Raise limit{' or max_evaluations' * is_cut_off}, or lower the confidence"
+        )
+
+    def _try(self, rungs: list[int]) -> None:
+        seeds = [derived_seed(self.seed, f"trial {len(self._trials) + i}") for i in range(len(rungs))]
+        counts = self.simulate(list(map(self._cell, rungs, seeds)))
+        for rung, seed, (successes, budget_hits) in zip(rungs, seeds, counts, strict=True):
+            trial = Trial(self.value(rung), seed, self.runs, successes, budget_hits)
+            self._trials.append((rung, trial))
+            least, most = clopper_pearson(successes, self.runs, 1 - 2 * self._tail)
+            if least >= self.confidence:
+                self.high = min(self.high, rung)
+            elif most < self.confidence and rung < self.high:
+                self.low = rung
+            if self._progress:
+                self._progress(trial)
+
+    def _interval(self) -> tuple[float, float]:
+        # A rate is continuous, so the truth may lie anywhere between two rungs.
+        if self.parameter == "m":
+            return self.value(self.low + 1), self.value(self.high)
+        return self.value(self.high), self.value(max(self.low, 0))
+
+    def _is_narrow(self) -> bool:
+        least, most = self._interval()
+        return self.high - self.low == 1 or most <= least * (1 + self.tolerance)
+
+    def _estimate(self) -> int:
+        """Where the best monotone fit to all trials reaches the target."""
+        from scipy.optimize import isotonic_regression
+
+        rungs, places = np.unique([rung for rung, _ in self._trials], return_inverse=True)
+        runs = np.bincount(places, [trial.runs for _, trial in self._trials])
+        rates = np.bincount(places, [trial.successes for _, trial in self._trials]) / runs
+        candidates = np.arange(self.low + 1, self.high + 1)
+        fitted = np.interp(candidates, rungs, isotonic_regression(rates, weights=runs).x)
+        return int(candidates[min(int(np.searchsorted(fitted, self.confidence)), len(candidates) - 1)])
+
+    def _demanded(self, paper: bool) -> float | None:
+        with contextlib.suppress(InputError):  # the theory does not apply
+            return guaranteed_size(self._cell(0).algorithm, self.problem, self.confidence, paper)
+        return None

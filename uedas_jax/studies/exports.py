@@ -1,0 +1,136 @@
+"""A store's runs as one CSV file, or replayed for IOHprofiler, which needs each run's progress."""
+
+import dataclasses
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.checks import InputError, whole_number
+from uedas_jax.engine.cells import Cell
+from uedas_jax.report import ioh
+from uedas_jax.report.spreadsheets import as_cell
+from uedas_jax.results.record import LAST_CHECKPOINT, Record
+from uedas_jax.results.runs import Runs
+from uedas_jax.streams import STREAM_VERSION
+from uedas_jax.studies.entries import Columns, Entry, columns_of
+from uedas_jax.studies.rebuilding import algorithm_of, options_of, problem_of
+from uedas_jax.studies.store import Store
+
+MOST_IOH_RUNS = 10**6
+CHECKPOINTS_A_DECADE = 100
+_BITS_AT_ONCE = 2**22
+
+Progress = Callable[[int, int], None]
+
+
+def export_csv(store: Store, path: Path, most_runs: int | None) -> None:
+    """What `load` gives. Cells may have different columns, so a first pass finds them all."""
+    names = list(dict.fromkeys(name for frame in store.frames() for name in frame))
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        part = Path(scratch, path.name)
+        with part.open("w", encoding="utf-8", newline="") as file:
+            for i, frame in enumerate(store.frames()):
+                frame = frame[:most_runs]
+                texts = {name: frame[name].map(as_cell) for name in frame.select_dtypes("category")}
+                frame = frame.assign(**texts).reindex(columns=names)
+                frame.to_csv(file, header=not i, index=False, lineterminator="\n")
+        part.replace(path)
+
+
+class IohExport:
+    """Checks everything when made, and replays when written."""
+
+    def __init__(self, store: Store, folder: Path, most_runs: int | None) -> None:
+        if store.entries[0].is_maxcut:
+            raise InputError("Max-Cut methods have no evaluations for IOHprofiler to show; use --format csv")
+        if store.manifest["stream_version"] != STREAM_VERSION:
+            raise InputError(
+                "this release draws other random numbers and cannot replay these runs; use --format csv"
+            )
+        if not folder.parent.is_dir() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
+            cause = "it already exists" if folder.exists() else f"the folder {folder.parent} does not exist"
+            raise InputError(f"cannot write {folder}: {cause}; choose another --out")
+        self.store, self.folder = store, folder
+        self.entries = [
+            dataclasses.replace(entry, runs=min(entry.runs, most_runs or entry.runs))
+            for entry in store.finished()
+        ]
+        self.total = sum(entry.runs for entry in self.entries)
+        whole_number("the runs to export (see --runs)", self.total, 1, MOST_IOH_RUNS)
+        self._problems: dict[str, Any] = {}
+        self.cells = {entry.id: self._rebuilt(entry) for entry in self.entries}
+
+    def _rebuilt(self, entry: Entry) -> Cell:
+        key = repr((entry.parameters["problem"], options_of(entry, "problem")))
+        if key not in self._problems:
+            self._problems[key] = problem_of(entry)
+        problem = self._problems[key]
+        if abs(problem.optimum or 0) >= 2**1023:
+            raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")
+        rules = {name: entry.settings[name] for name in ("stop", "max_evaluations")}
+        return Cell(algorithm_of(entry), problem, entry.runs, entry.seed, **rules)
+
+    def write(self, progress: Progress) -> None:
+        functions: dict[str, int] = {}
+        done = 0
+        with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
+            part = Path(scratch, "export")
+            for entry, columns in self.store.read(self.entries):
+                function = _title(entry, "problem")
+                experiment = ioh.Experiment(
+                    algorithm=_title(entry, "algorithm"),
+                    function=function,
+                    function_id=functions.setdefault(function, len(functions) + 1),
+                    dimension=entry.settings["n"],
+                    attributes=entry.labels,
+                )
+                ioh.write_experiment(part / entry.id, experiment, _replays(self.cells[entry.id], columns))
+                done += entry.runs
+                progress(done, self.total)
+            if self.folder.exists():
+                self.folder.rmdir()
+            part.rename(self.folder)
+
+
+def _title(entry: Entry, kind: str) -> str:
+    """IOHprofiler compares equal titles across dimensions, so an algorithm's formula stands for its values.
+
+    Variables and limits count as the algorithm's.
+    """
+    of_problem = options_of(entry, "problem")
+    shown = ", ".join(
+        f"{name}={entry.origins[0].get(name, value) if kind == 'algorithm' else value}"
+        for name, value in entry.parameters.items()
+        if name not in ("algorithm", "problem", "n") and (name in of_problem) == (kind == "problem")
+    )
+    return f"{entry.parameters[kind]}({shown})" if shown else entry.parameters[kind]
+
+
+def _replays(cell: Cell, stored: Columns) -> Iterator[Runs]:
+    from uedas_jax.engine.simulation import simulate_cells
+
+    record = Record(best_at=_checkpoints(int(stored["evaluations"].max())).tolist())
+    size = max(1, _BITS_AT_ONCE // (cell.problem.n + len(record.best_at)))
+    for first in range(0, cell.runs, size):
+        part = dataclasses.replace(cell, first_run=first, runs=min(size, cell.runs - first))
+        (runs,) = simulate_cells([part], record=record)
+        # A run that starts converged draws a sample only when its best is recorded.
+        began = stored["iterations"][first : first + size] > 0
+        for name, values in columns_of(runs).items():
+            if name in stored and (values != stored[name][first : first + size])[began].any():
+                raise InputError(
+                    f"replaying {cell.algorithm!r} on {cell.problem!r} gave other {name} than are stored. "
+                    "A floating-point fitness repeats only on the device and JAX version of the sweep"
+                )
+        yield runs
+
+
+def _checkpoints(longest: int) -> NDArray:
+    """Whole decades, so that most cells share one compiled program."""
+    decades = math.ceil(math.log10(min(max(longest, 10), LAST_CHECKPOINT)))
+    return np.unique(np.logspace(0, decades, decades * CHECKPOINTS_A_DECADE + 1).round().astype(np.int64))

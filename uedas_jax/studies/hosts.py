@@ -1,0 +1,38 @@
+"""Which of many hosts this is, according to `jax.distributed`."""
+
+import re
+
+import jax
+
+from uedas_jax.checks import InputError
+from uedas_jax.studies.pieces import Shard
+
+
+def join_hosts(coordinator: str | None, shard: Shard | None) -> Shard:
+    """Meet the other hosts, which JAX finds by itself on a TPU pod or under Slurm or MPI, and part again.
+
+    Hosts exchange nothing afterwards, so the loss of one stops no other and none waits for the slowest.
+    """
+    if coordinator is not None and not (shard and re.fullmatch(r".+:\d{1,5}", coordinator)):
+        raise InputError("--coordinator takes host 0's HOST:PORT, and needs --shard i/N to number the hosts")
+    if coordinator is None and shard:
+        raise InputError("--distributed numbers the hosts by itself; drop --shard, or add --coordinator")
+    try:
+        if shard:
+            jax.distributed.initialize(
+                coordinator,
+                shard.total,
+                shard.number,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=coordinator,
+            )
+        else:
+            jax.distributed.initialize()
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"JAX found no cluster to join ({str(error).partition(chr(10))[0]})\n"
+            "Give --coordinator HOST:PORT with --shard i/N, or just --shard i/N without --distributed."
+        ) from error
+    found = Shard(jax.process_index(), jax.process_count())
+    jax.distributed.shutdown()
+    return found

@@ -1,0 +1,188 @@
+"""Reading a sweep's folder. docs/store-format.md describes it; nothing here writes to it."""
+
+import json
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uedas_jax.checks import InputError
+from uedas_jax.results.runs import STOP_REASONS
+from uedas_jax.studies import piece_files
+from uedas_jax.studies.entries import Columns, Entry
+from uedas_jax.studies.pieces import Piece, joined, missing
+from uedas_jax.studies.summaries import summary_row
+
+FORMAT_VERSION = 1
+MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
+_RUNS_AT_ONCE = 2**21
+
+Note = Callable[[str], None]
+
+
+def load(folder: str | Path, summary: bool = False) -> pd.DataFrame:
+    """The stored results of the study that was last swept into this folder.
+
+    Args:
+        summary: Give a row for each finished cell, as in summary.csv, instead of a row for each run.
+
+    Example:
+        >>> load("results").groupby("m").success.mean()
+    """
+    store = Store.for_reading(folder, warnings.warn)
+    if summary:
+        return pd.DataFrame(store.summary())
+    return pd.concat(store.frames(), ignore_index=True)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} holds no sweep: there is no {MANIFEST} in it")
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = manifest["format_version"]
+        if version == FORMAT_VERSION:
+            manifest["cells"] = [Entry(**cell) for cell in manifest["cells"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged or is not a sweep's. If it is one, delete it and sweep again: no run is lost"
+        ) from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}, which needs a newer uedas_jax")
+    return manifest
+
+
+class Store:
+    """The manifest of a folder, and the runs that its intact files hold."""
+
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self.manifest = folder, manifest
+        self.entries: list[Entry] = manifest["cells"]
+        self._files: set[Path] = set()
+        self._places: dict[str, list[tuple[Piece, Path, int]]] = defaultdict(list)  # with the first row
+
+    @classmethod
+    def for_reading(cls, folder: str | Path, note: Note) -> "Store":
+        store = cls(Path(folder), read_manifest(Path(folder)))
+        for path in store.scan():
+            note(f"{path} is damaged and was left out. Sweep again to recompute it.")
+        if not any(map(store.stored, store.entries)):
+            raise InputError(f"{folder} holds no runs yet")
+        if unfinished := len(store.unfinished()):
+            note(
+                f"{unfinished:,} of {len(store.entries):,} cells are unfinished. Sweep again to finish them."
+            )
+        return store
+
+    def scan(self) -> list[Path]:
+        """Take in the files that are new, and return those of them that are damaged."""
+        damaged = []
+        for path in sorted(set((self.folder / PIECES).glob("[!.]*.parquet")) - self._files):
+            pieces = piece_files.listed_pieces(path, self.manifest["stream_version"])
+            if pieces is None:
+                damaged.append(path)
+                continue
+            self._files.add(path)
+            row = 0
+            for piece in pieces:
+                self._places[piece.cell].append((piece, path, row))
+                row += piece.runs
+        return damaged
+
+    def stored(self, entry: Entry) -> list[Piece]:
+        """The runs of this cell that the study asks for and the store has."""
+        pieces = joined(piece for piece, _, _ in self._places.get(entry.id, ()))
+        return [
+            Piece(entry.id, first, min(runs, entry.runs - first))
+            for _, first, runs in pieces
+            if first < entry.runs
+        ]
+
+    def unfinished(self) -> list[Entry]:
+        return [entry for entry in self.entries if any(missing(_whole(entry), self.stored(entry)))]
+
+    def other_cells(self) -> int:
+        """How many cells of earlier studies are stored."""
+        return len(self._places.keys() - {entry.id for entry in self.entries})
+
+    def read(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Columns]]:
+        """Each cell's columns, with zeros for runs that are not stored. Few are held at a time."""
+        group: list[Entry] = []
+        runs = 0
+        for entry in entries:
+            if runs + entry.runs > _RUNS_AT_ONCE:
+                yield from self._read_together(group)
+                group, runs = [], 0
+            group.append(entry)
+            runs += entry.runs
+        yield from self._read_together(group)
+
+    def _read_together(self, entries: list[Entry]) -> Iterator[tuple[Entry, Columns]]:
+        wanted = defaultdict(list)
+        for entry in entries:
+            for piece, path, row in self._places[entry.id]:
+                if piece.first_run < entry.runs:
+                    wanted[path].append((entry, piece, row))
+        found: dict[str, Columns] = defaultdict(dict)
+        for path, places in wanted.items():
+            for name, values in piece_files.decode(path).items():
+                for entry, (_, first, runs), row in places:
+                    columns, runs = found[entry.id], min(runs, entry.runs - first)
+                    if name not in columns:
+                        columns[name] = np.zeros(entry.runs, values.dtype)
+                    elif values.dtype == object:
+                        columns[name] = columns[name].astype(object, copy=False)
+                    columns[name][first : first + runs] = values[row : row + runs]
+        for entry in entries:
+            yield entry, found.pop(entry.id)
+
+    def finished(self) -> list[Entry]:
+        unfinished = {entry.id for entry in self.unfinished()}
+        return [entry for entry in self.entries if entry.id not in unfinished]
+
+    def summary(self) -> list[dict[str, Any]]:
+        """A row for each finished cell. All rows have the same keys, parameters first."""
+        version = {"stream_version": self.manifest["stream_version"]}
+        blank = dict.fromkeys(_label_names(self.entries))
+        rows = [
+            blank | entry.labels | summary_row(entry, columns) | version | {"cell": entry.id}
+            for entry, columns in self.read(self.finished())
+        ]
+        blank = dict.fromkeys(name for names in dict.fromkeys(map(tuple, rows)) for name in names)
+        return [blank | row for row in rows]
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """A row for each stored run, a cell at a time."""
+        limits = ("stop", "max_evaluations")
+        labels = pd.DataFrame(
+            [
+                entry.labels | {name: entry.settings[name] for name in limits if name in entry.parameters}
+                for entry in self.entries
+            ],
+            columns=_label_names(self.entries),
+        ).assign(cell=[entry.id for entry in self.entries])
+        labels = labels.astype(dict.fromkeys(labels.select_dtypes(exclude="number"), "category"))
+        rows = {entry.id: row for row, entry in enumerate(self.entries)}
+        for entry, columns in self.read(filter(self.stored, self.entries)):
+            runs = np.concatenate([first + np.arange(count) for _, first, count in self.stored(entry)])
+            own: dict[str, Any] = {name: values[runs] for name, values in columns.items()}
+            if "stop_reason" in own:
+                own["stop_reason"] = pd.Categorical.from_codes(own["stop_reason"], STOP_REASONS)
+            if "best_fitness" in own:
+                own["best_fitness"] = pd.Series(own["best_fitness"], dtype=own["best_fitness"].dtype)
+            repeated = labels.take(np.full(len(runs), rows[entry.id])).reset_index(drop=True)
+            yield pd.concat([repeated, pd.DataFrame({"run": runs} | own)], axis=1)
+
+
+def _whole(entry: Entry) -> Piece:
+    return Piece(entry.id, 0, entry.runs)
+
+
+def _label_names(entries: list[Entry]) -> list[str]:
+    names = dict.fromkeys(name for entry in entries for name in entry.labels)
+    return sorted(names, key=lambda name: (name not in ("algorithm", "problem", "method"), "seed" in name))

@@ -1,0 +1,245 @@
+"""A sweep file, checked and expanded into cells. This needs JAX only for a user's own fitness."""
+
+import functools
+import hashlib
+import itertools
+import json
+import math
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uedas_jax import catalog
+from uedas_jax.checks import InputError, one_of, seed_number, whole_number
+from uedas_jax.engine.cells import Cell
+from uedas_jax.options import Option
+from uedas_jax.problems.base import Problem
+from uedas_jax.streams import derived_seed
+from uedas_jax.studies.axes import MOST_CELLS, Values, Variant, axis, located, variants, with_known_keys
+from uedas_jax.studies.contents import content_digest, without_noise
+from uedas_jax.studies.entries import RECORDS, Entry
+from uedas_jax.studies.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, GraphCell, Method, RandomGraphs
+
+MOST_RUNS = 10**8  # of one cell, whose runs are held together to find their median
+MOST_BYTES = 2**24
+_SETTINGS = ("runs", "seed", "stop", "max_evaluations", "record")
+_TABLES = ("variables", "problem", "algorithm", "graphs", "method")
+_NOT_VARIABLES = (*_SETTINGS, *_TABLES, "cell", "run", "success", "iterations", "evaluations", "cut", "edges")
+
+Source = str | Path | Mapping[str, Any]
+
+
+@dataclass
+class Study:
+    """The cells that a sweep file describes.
+
+    Attributes:
+        description: The file's keys and values.
+        entries: What is stored about each cell, by its id, in the order of the file.
+        cells: The work itself, by the same ids.
+        contents: A digest of each graph file and user's fitness.
+        rounded: The parameters of which a computed value had to be rounded.
+    """
+
+    description: Values
+    seed: int
+    entries: dict[str, Entry] = field(default_factory=dict)
+    cells: dict[str, Cell | GraphCell] = field(default_factory=dict)
+    contents: dict[str, str] = field(default_factory=dict)
+    rounded: set[str] = field(default_factory=set)
+
+
+def read_study(source: Source) -> Study:
+    """From a TOML file, or from a dictionary of the same form."""
+    if isinstance(source, Mapping):
+        return _expand(json.loads(json.dumps(source, default=_as_list)))
+    with located(str(source)):
+        return _expand(_parse(Path(source)))
+
+
+def _as_list(value: Any) -> Any:
+    if not isinstance(value, range | np.ndarray | np.generic):
+        raise InputError(f"a study holds numbers, text, lists and dictionaries, not {value!r}")
+    if isinstance(value, range):
+        whole_number("the number of values", len(value), 1, MOST_CELLS)
+    return np.asarray(value).tolist()
+
+
+def _parse(path: Path) -> Values:
+    if not path.is_file():
+        raise InputError("there is no such file")
+    whole_number("the size of a sweep file in bytes", path.stat().st_size, 0, MOST_BYTES)
+    raw = path.read_bytes()
+    try:
+        return tomllib.loads(raw.decode(json.detect_encoding(raw)))
+    except UnicodeDecodeError:
+        raise InputError("the file is not Unicode text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"this is not valid TOML: {error}\nText and expressions go in straight quotes, Windows paths in "
+            "single ones, lists in [brackets], and decimals have a point and a leading digit."
+        ) from None
+
+
+def _expand(description: Values) -> Study:
+    top = with_known_keys(description, "key", _SETTINGS + _TABLES)
+    study = Study(description, seed_number(top.get("seed", 0)))
+    is_maxcut = "graphs" in top or "method" in top
+    names = ("graphs", "method") if is_maxcut else ("problem", "algorithm")
+    if is_maxcut:
+        for key in sorted(top.keys() - {"runs", "seed", "variables", *names}):
+            raise InputError(f"{key} does not belong in a sweep of a [method] on [graphs]")
+    if isinstance(top.get("runs"), list | Mapping):
+        raise InputError("runs must be one number or one expression, since it is not a parameter")
+    kinds = {"runs": "number", "stop": "text", "max_evaluations": "number"}
+    top.setdefault("runs", 1000)
+    limits = {name: axis(name, top[name], kind) for name, kind in kinds.items() if name in top}
+    record = [
+        one_of("record", str(name).replace("-", "_"), RECORDS) for name in _listed(top.get("record", []))
+    ]
+    instances, solvers = (list(_tables(name, top.get(name))) for name in names)
+    variables = _variables(top.get("variables", {}), [*instances, *solvers])
+    count = _count(variables) * _count(limits)
+    count *= math.prod(sum(_count(table.axes) for table in tables) for tables in (instances, solvers))
+    whole_number("the number of cells", count, 1, MOST_CELLS)
+
+    add = _add_graph_cells if is_maxcut else functools.partial(_add_eda_cells, record=record)
+    with located("[variables]"):
+        scopes = list(variants(variables, {}, dict))
+    for scope in scopes:
+        for instance in _all_variants(instances, scope.values):
+            known = scope.values | instance.values | {"n": instance.built.n}
+            for solver in _all_variants(solvers, known):
+                add(
+                    study, scope, instance, solver, functools.partial(variants, limits, known | solver.values)
+                )
+    return study
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _count(axes: dict[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+@dataclass
+class _Table:
+    """One named problem, algorithm or method with its axes, or the random graphs."""
+
+    kind: str
+    name: str
+    axes: dict[str, list[Any]]
+    _built: dict[str, Any] = field(default_factory=dict)
+
+    def build(self, values: Values) -> Any:
+        """Equal values give one object, so that their cells share a batch."""
+        key = repr(values)
+        if key not in self._built:
+            self._built[key] = _KINDS[self.kind][1](self.name, values)
+        return self._built[key]
+
+
+_KINDS: dict[str, tuple[Callable[[str], dict[str, Option]], Callable[[str, Values], Any]]] = {
+    "problem": (catalog.problem_options, catalog.build_problem),
+    "algorithm": (catalog.algorithm_options, catalog.build_algorithm),
+    "graphs": (lambda name: GRAPH_OPTIONS, lambda name, values: RandomGraphs(**values)),
+    "method": (lambda name: METHOD_OPTIONS, lambda name, values: Method(name, **values)),
+}
+
+
+def _tables(kind: str, given: Any) -> Iterator[_Table]:
+    if not given or not all(isinstance(table, Mapping) for table in _listed(given)):
+        raise InputError(f"a table [{kind}] is needed, with {'n and p' if kind == 'graphs' else 'a name'}")
+    for table in _listed(given):
+        with located(f"[{kind}]"):
+            for key in sorted(table.keys() & set(_SETTINGS)):
+                raise InputError(f"{key} belongs at the top of the file, before the first table")
+            names = [kind] if kind == "graphs" else _listed(table.get("name"))
+            if not names or not all(isinstance(name, str) for name in names):
+                raise InputError(f'name must be given, as text such as name = "cga"; there is {dict(table)}')
+            for name in names:
+                options = _KINDS[kind][0](name)
+                own = {key: value for key, value in table.items() if key != "name" or kind == "graphs"}
+                own = with_known_keys(own, f"{name} option", options)
+                yield _Table(kind, name, {key: axis(key, own[key], options[key].kind) for key in own})
+
+
+def _variables(given: Any, tables: list[_Table]) -> dict[str, list[Any]]:
+    if not isinstance(given, Mapping):
+        raise InputError("variables must be a table: write [variables], and then lines such as c = [1, 2]")
+    taken = {"n", *_NOT_VARIABLES}.union(*(table.axes for table in tables))
+    with located("[variables]"):
+        for name in given:
+            if name in taken or not name.isidentifier():
+                raise InputError(f"{name!r} cannot name a variable; choose a word that is not yet in use")
+        return {name: axis(name, values, "number") for name, values in given.items()}
+
+
+def _all_variants(tables: list[_Table], scope: Values) -> Iterator[Variant]:
+    for table in tables:
+        with located(f"[{table.kind}]"):
+            for variant in variants(table.axes, scope, table.build):
+                built = without_noise(variant.built) if isinstance(variant.built, Problem) else variant.built
+                named = {} if table.kind == "graphs" else {table.kind: getattr(built, "name", table.name)}
+                yield variant._replace(values=named | variant.values)
+
+
+Limits = Callable[[Callable[[Values], Any]], Iterator[Variant]]
+
+
+def _add_eda_cells(
+    study: Study, scope: Variant, problem: Variant, algorithm: Variant, limits: Limits, record: list[str]
+) -> None:
+    seed = derived_seed(study.seed, _label(problem.values | algorithm.values))
+    label = _label(problem.values)
+    if label not in study.contents and (digest := content_digest(problem.built)):
+        study.contents[label] = digest
+    # Where success is unknown, the best fitness is the only result there is.
+    recorded = sorted({*record, *["best"] * (problem.built.optimum is None)})
+
+    def build(values: Values) -> Cell:
+        if "border_hits" in record and algorithm.built.border is None:
+            raise InputError('border_hits can be recorded only with borders, such as border = "1/n"')
+        return Cell(algorithm.built, problem.built, seed=seed, **values)
+
+    for limit in limits(build):
+        cell = limit.built
+        settings = {"stop": cell.stop, "max_evaluations": cell.max_evaluations, "record": recorded}
+        settings |= {"n": cell.problem.n, "content": study.contents.get(label)}
+        _add(study, cell, scope, [algorithm, problem], limit, settings)
+
+
+def _add_graph_cells(study: Study, scope: Variant, graphs: Variant, method: Variant, limits: Limits) -> None:
+    # Every method meets the same graphs, so that their cuts can be compared in pairs.
+    graph_seed = derived_seed(study.seed, _label(graphs.values))
+    seed = derived_seed(study.seed, _label(graphs.values | method.values))
+    for limit in limits(lambda values: GraphCell(method.built, graphs.built, graph_seed, seed, **values)):
+        _add(study, limit.built, scope, [method, graphs], limit, {"graph_seed": graph_seed})
+
+
+def _add(
+    study: Study, cell: Cell | GraphCell, scope: Variant, own: list[Variant], limit: Variant, settings: Values
+) -> None:
+    whole_number("runs", cell.runs, 1, MOST_RUNS)
+    options = own[0].values | own[1].values
+    identity = hashlib.sha256(_label(options | settings | {"seed": cell.seed}).encode()).hexdigest()[:20]
+    parts = [*own, scope, limit]
+    parameters = options | scope.values | {name: settings[name] for name in limit.values if name != "runs"}
+    formulas = {name: text for part in parts for name, text in part.formulas.items() if name != "runs"}
+    study.rounded.update(itertools.chain.from_iterable(part.rounded for part in parts))
+    entry = study.entries.setdefault(
+        identity, Entry(identity, parameters, [], settings, cell.seed, cell.runs)
+    )
+    study.cells.setdefault(identity, cell)
+    if (origin := scope.values | formulas) not in entry.origins[-1:]:
+        entry.origins.append(origin)
+
+
+def _label(values: Values) -> str:
+    return json.dumps(values, sort_keys=True)

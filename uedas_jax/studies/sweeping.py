@@ -1,0 +1,156 @@
+"""`sweep`: compute those pieces of a study that its store lacks."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uedas_jax.checks import InputError
+from uedas_jax.engine.cells import Cell
+from uedas_jax.studies.entries import Columns, Entry, columns_of, record_of
+from uedas_jax.studies.graph_cells import solve_graphs
+from uedas_jax.studies.pieces import Piece, Shard, missing, share
+from uedas_jax.studies.store import Note, Store
+from uedas_jax.studies.store_writer import Writer
+from uedas_jax.studies.study import Source, Study, read_study
+
+_PIECES_A_CALL = 2**14  # which keeps a call's runs within the engine's limit
+
+Progress = Callable[[int, int], None]
+Results = Generator[tuple[Piece, Columns], None, None]
+
+
+def sweep(
+    study: Source,
+    out: str | Path,
+    *,
+    shard: str | tuple[int, int] | None = None,
+    devices: Any = None,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Simulate every cell of a study into the folder `out`, skipping what is already there.
+
+    Args:
+        study: A TOML file, or a dictionary of the same form.
+        shard: "i/N" or (i, N), counted from 0: do only this share of the work. Under `jax.distributed`,
+            pass `(jax.process_index(), jax.process_count())`.
+        devices: JAX devices to use; all local ones by default.
+        progress: Called with the runs done and the runs to do.
+
+    Returns:
+        A row a cell, as in summary.csv. It is empty while other shards have work left.
+
+    Example:
+        >>> sweep("study.toml", "results").success_rate
+    """
+    outcome = run_study(read_study(study), Path(out), Shard.of(shard), warnings.warn, devices, progress)
+    return pd.DataFrame(outcome.summary)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    store: Store
+    simulated_runs: int
+    summary: list[dict[str, Any]] | None
+
+
+def run_study(
+    study: Study,
+    folder: Path,
+    shard: Shard,
+    note: Note,
+    devices: Any = None,
+    progress: Progress | None = None,
+    before_simulating: Callable[[], None] | None = None,
+) -> Outcome:
+    writer = Writer(folder, shard, note)
+    with writer.claim(study, functools.partial(_add_bounds, study)) as store:
+        pieces = pieces_to_do(study, store, shard)
+        total = sum(piece.runs for piece in pieces)
+
+        def tick(done: int) -> None:
+            writer.save_if_due()
+            if progress:
+                progress(done, total)
+
+        if pieces:
+            if before_simulating:
+                before_simulating()
+            from uedas_jax.engine.devices import describe_devices
+
+            writer.note_machine(describe_devices(devices))
+            compute = _solve if store.entries[0].is_maxcut else _simulate
+            with contextlib.closing(compute(study, pieces, devices, tick)) as results:
+                for piece, columns in results:
+                    writer.add(piece, columns)
+        return Outcome(store, total, writer.summarise(store))
+
+
+def pieces_to_do(study: Study, store: Store, shard: Shard) -> list[Piece]:
+    stored = {entry.id: store.stored(entry) for entry in study.entries.values()}
+    return [part for piece in share(study.cells, shard) for part in missing(piece, stored[piece.cell])]
+
+
+def _part(study: Study, piece: Piece) -> Any:
+    cell = study.cells[piece.cell]
+    if piece.runs == cell.runs:
+        return cell
+    return dataclasses.replace(cell, first_run=piece.first_run, runs=piece.runs)
+
+
+def _simulate(study: Study, pieces: list[Piece], devices: Any, tick: Callable[[int], None]) -> Results:
+    from uedas_jax.engine.simulation import stream_cells
+
+    by_record = defaultdict(list)
+    for piece in pieces:
+        by_record[tuple(study.entries[piece.cell].settings["record"])].append(piece)
+    before = 0
+    for names, alike in by_record.items():
+        for first in range(0, len(alike), _PIECES_A_CALL):
+            batch = alike[first : first + _PIECES_A_CALL]
+
+            def progress(done: int, total: int, before: int = before) -> None:
+                tick(before + done)
+
+            cells = [_part(study, piece) for piece in batch]
+            stream = stream_cells(cells, record_of(names), devices=devices, progress=progress)
+            with contextlib.closing(stream):
+                for index, runs in stream:
+                    yield batch[index], columns_of(runs)
+            before += sum(piece.runs for piece in batch)
+
+
+def _solve(study: Study, pieces: list[Piece], devices: Any, tick: Callable[[int], None]) -> Results:
+    for piece, before in zip(pieces, itertools.accumulate((p.runs for p in pieces), initial=0), strict=False):
+
+        def progress(done: int, before: int = before) -> None:
+            tick(before + done)
+
+        yield piece, solve_graphs(_part(study, piece), devices, progress)
+
+
+def _add_bounds(study: Study, entries: list[Entry]) -> None:
+    """They are stored, so that plots need neither the problem nor JAX."""
+    from uedas_jax.theory.advantages import least_advantage
+    from uedas_jax.theory.bounds import bound_from, check_covered
+
+    advantages: dict[Any, Any] = {}
+    for entry in entries:
+        cell = study.cells[entry.id]
+        if not isinstance(cell, Cell) or cell.stop != "converged" or cell.problem.optimum is None:
+            continue
+        with contextlib.suppress(InputError):  # the theory does not apply
+            check_covered(cell.algorithm, cell.problem)
+            if cell.problem not in advantages:
+                advantages[cell.problem] = None
+                advantages[cell.problem] = least_advantage(cell.problem)
+            if least := advantages[cell.problem]:
+                for name, paper in (("lower_bound", False), ("paper_bound", True)):
+                    entry.bounds[name] = bound_from(cell.algorithm, least, paper).probability
