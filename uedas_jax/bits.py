@@ -94,7 +94,10 @@ class Layout:
         return lax.population_count(words)
 
     def over_groups(self, operation: str, values: Array) -> Array:
-        """Reduce words, or values shaped like them, to per-run values by "add", "min" or "max"."""
+        """Reduce words, or values shaped like them, to per-run values.
+
+        The operation is "add", "min", "max", or "any", whose result is zero just if all values are.
+        """
         return self.keep(self._reduce(operation, values, values.ndim - 2))
 
     def over_samples(self, operation: str, values: Array) -> Array:
@@ -122,7 +125,7 @@ class Layout:
         return bits.reshape(*words.shape[:-2], -1, words.shape[-1])[..., : self.n, :]
 
     def _reduce(self, operation: str, values: Array, axis: int) -> Array:
-        length, join = values.shape[axis], getattr(lax, operation)
+        length, join = values.shape[axis], getattr(lax, operation.replace("any", "bitwise_or"))
         if length <= _UNROLLED and axis == 0:
             return functools.reduce(join, (values[i] for i in range(length)))
         if length <= _BLOCK or not self.on_cpu or values.shape[-1] == 1:
@@ -143,4 +146,6 @@ class Layout:
 def _reduce_at_once(operation: str, values: Array, axis: int) -> Array:
     if operation == "add":
         return jnp.sum(values, axis, dtype=values.dtype)
+    if operation == "any":
+        return lax.reduce_or(values, (axis,))
     return getattr(jnp, operation)(values, axis)

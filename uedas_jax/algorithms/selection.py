@@ -7,7 +7,7 @@ import numpy as np
 from uedas_jax.bits import each
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jnp, lax
-from uedas_jax.problems.base import Samples, at_least
+from uedas_jax.problems.base import FEW_DIGITS, Samples, beats
 from uedas_jax.sampling import MOST_SAMPLES
 
 # Up to here, comparing every two samples beats searching for the cut-off.
@@ -69,15 +69,17 @@ class Truncation:
     def select(self, samples: Samples) -> Array:
         """The words of all samples, with zeros for those that are not selected."""
         layout = samples.layout
-        compares_all = self.of <= _MOST_COMPARED and samples.observed.shape[-2] <= 2
+        compares_all = self.of <= _MOST_COMPARED and samples.observed.shape[-2] <= FEW_DIGITS
         chosen = self._by_rank(samples) if compares_all else self._by_cut_off(samples)
         return jnp.where(layout.spread(layout.keep(chosen)), samples.words, 0)
 
     def _by_rank(self, samples: Samples) -> Array:
         layout, score, index = samples.layout, samples.observed, samples.layout.sample_index(self.of)
-        rival, own = score[:, None], score[None]
-        beats = jnp.where(index[:, None] < index, at_least(rival, own), ~at_least(own, rival))
-        return layout.over_samples("add", beats.astype(layout.integer_type(self.of))) < self.best
+        losses = beats(score[:, None], score[None], index[:, None] < index).astype(
+            layout.integer_type(self.of)
+        )
+        # With the work of several digits inside it, the sum would not be vectorised.
+        return layout.over_samples("add", layout.keep(losses) if score.shape[-2] > 1 else losses) < self.best
 
     def _by_cut_off(self, samples: Samples) -> Array:
         """Radix selection: from the highest bit down, keep those that are still tied for the last place."""

@@ -41,12 +41,12 @@ def memory_bytes(device: jax.Device) -> int:
 def compiler_options(device: jax.Device, whole_reductions: bool = False) -> dict[str, Any]:
     if device.platform != "cpu":
         return {}
-    # Each core has its own tile, so splitting one loop over threads only adds waiting.
-    disabled = ["cpu-parallel-task-assigner"]
+    # Each core has its own tile, so splitting one loop over threads only adds waiting. The pass that
+    # compiles tiny loops on their own fails on optimisation barriers.
+    disabled = ["cpu-parallel-task-assigner", "small-while-loop-hoisting"]
     if whole_reductions:
         disabled.append("tree_reduction_rewriter")
     if jax.__version_info__ < (0, 11):
-        # The first drops optimisation barriers before fusion, which then hashes once for each reader. The
-        # second cannot compile the barriers that remain.
-        disabled += ["cse_barrier_expander", "small-while-loop-hoisting"]
+        # This pass drops optimisation barriers before fusion, which then hashes once for each reader.
+        disabled.append("cse_barrier_expander")
     return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(disabled)}

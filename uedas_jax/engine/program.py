@@ -28,6 +28,7 @@ class Tiling:
         widths: The numbers of slots that a tile may have, ascending. Floating-point programs give one
             width, so that their results do not depend on the size of the batch.
         step_overhead: The fixed cost of a step, in units of one slot's share of it.
+        penalties: How many times dearer a slot is in each of the narrowest widths, which fill no vector.
         refill_cost: The cost of reporting and refilling a tile, in steps.
         fixed_steps: Steps between refills, if the loop needs a static length. On an accelerator a loop
             of dynamic length waits for the host at every step.
@@ -42,6 +43,10 @@ class Tiling:
     fixed_steps: int | None = None
     whole_reductions: bool = False
     one_worker: bool = False
+    penalties: tuple[float, ...] = ()
+
+    def step_cost(self, width: int) -> float:
+        return self.step_overhead + width * dict(zip(self.widths, self.penalties, strict=False)).get(width, 1)
 
 
 class Program(Protocol):

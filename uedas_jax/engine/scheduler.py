@@ -110,7 +110,7 @@ def best_width(tiling: Tiling, jobs: int) -> int:
     def cost(width: int) -> float:
         # A tile that is refilled ends with about half a job's length of idle slots.
         lengths = 1 if jobs <= width else max(2, jobs / width + 0.5)
-        return lengths * (tiling.step_overhead + width)
+        return lengths * tiling.step_cost(width)
 
     return min(reversed(tiling.widths), key=cost)
 
@@ -181,8 +181,8 @@ class _Worker:
             self.queue = jax.device_put(self.queue, self.device)
 
     def _narrower_widths(self) -> list[int]:
-        overhead = self.tiling.step_overhead
-        return [width for width in self.tiling.widths if overhead + width < 0.7 * (overhead + self.width)]
+        cost = self.tiling.step_cost
+        return [width for width in self.tiling.widths if cost(width) < 0.7 * cost(self.width)]
 
     def _narrow_if_worthwhile(self) -> None:
         impatient = self.wasted_seconds >= NARROWING_PATIENCE_SECONDS

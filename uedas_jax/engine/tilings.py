@@ -12,6 +12,7 @@ from uedas_jax.engine.program import Tiling
 from uedas_jax.engine.step import Stepper
 
 _CPU_WIDTHS = (1, 16, 64, 128, 256, 512, 1024)
+_CPU_PENALTIES = (2.0, 2.2)
 _CPU_VECTOR = 64  # runs that fill a vector of bytes
 _CPU_CACHE_BYTES = 2**17
 _CPU_MOST_BYTES = 2**26
@@ -39,12 +40,11 @@ def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
         )
         most = int(os.environ.get("W", most))
         widths = _up_to(_CPU_WIDTHS, most)
-        tiling = Tiling(
-            widths,
+        overhead, refill_cost = (
             _CPU_STEP_OVERHEAD / sampled_bits,
             float(os.environ.get("RC", 1 + 400 / sampled_bits)),
-            whole_reductions=True,
         )
+        tiling = Tiling(widths, overhead, refill_cost, whole_reductions=True, penalties=_CPU_PENALTIES)
         return _one_width(tiling, _CPU_VECTOR) if scorer.is_floating else tiling
     # XLA needs room for a few copies of the state.
     most = min(

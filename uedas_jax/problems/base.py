@@ -19,6 +19,7 @@ from uedas_jax.options import Length, Option
 from uedas_jax.sampling import Chance
 
 MOST_BITS = 2**20
+FEW_DIGITS = 4  # scores this short are compared without a reduction
 
 Data = dict[str, Any]  # a problem's arrays, passed to compiled code as arguments
 KnownOptimum = Annotated[float | None, Option("The best fitness, if known. Reaching it is success.")]
@@ -101,10 +102,19 @@ class Samples:
 def at_least(first: Array, second: Array) -> Array:
     """Compare scores: the highest digit on which they differ decides."""
     digits = first.shape[-2]
-    if digits == 1:
-        return (first >= second)[..., 0, :]
+    if digits <= FEW_DIGITS:
+        return beats(first, second, True)
     place = lax.broadcasted_iota(np.int32, (digits, 1), 0)
     return verdicts(first, second, place).max(-2) & 1 == 0
+
+
+def beats(first: Array, second: Array, on_a_tie: Array) -> Array:
+    """Compare scores of few digits."""
+    holds = on_a_tie
+    for digit in range(first.shape[-2]):
+        ours, theirs = first[..., digit, :], second[..., digit, :]
+        holds = (ours > theirs) | (ours == theirs) & holds
+    return holds
 
 
 def verdicts(first: Array, second: Array, place: Array) -> Array:
@@ -231,7 +241,7 @@ def pattern_data(target: NDArray, matters: NDArray) -> Data:
 
 def matches_pattern(samples: Samples) -> Array:
     target, matters = samples.data["target"], samples.data["matters"]
-    return each(lambda word: samples.layout.over_groups("max", (word ^ target) & matters) == 0, samples.words)
+    return each(lambda word: samples.layout.over_groups("any", (word ^ target) & matters) == 0, samples.words)
 
 
 def one_digit(values: Array) -> Array:

@@ -109,7 +109,9 @@ class _WeightedSum(_LinearScorer):
 
     def score(self, samples: Samples) -> Array:
         sums = [
-            samples.layout.over_groups("add", _weigh(~(samples.words ^ samples.data["target"]), digit))
+            samples.layout.over_groups(
+                "add", samples.layout.keep(_weigh(~(samples.words ^ samples.data["target"]), digit))
+            )
             for digit in samples.data["weights"]
         ]
         return carry(jnp.stack(sums, axis=-2), self.bits)
@@ -118,7 +120,7 @@ class _WeightedSum(_LinearScorer):
         lead: Array = 0
         for digit in data["weights"]:
             shortfalls = _weigh(second ^ data["target"], digit) - _weigh(first ^ data["target"], digit)
-            lead = layout.over_groups("add", shortfalls) + (lead >> self.bits)
+            lead = layout.over_groups("add", layout.keep(shortfalls)) + (lead >> self.bits)
         return lead >= 0
 
 
@@ -199,4 +201,4 @@ class Flat(Benchmark, _LinearScorer):
         return jnp.zeros_like(samples.words[:, :1], np.int32)
 
     def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
-        return layout.over_groups("max", first & 0) == 0
+        return layout.over_groups("max", first & data["matters"]) == 0
