@@ -168,6 +168,14 @@ def test_the_rule_for_accelerators_matches_the_sweeps(p, monkeypatch):
     assert found.cut >= sweeps.cut - 1 and found.cuts.mean() > 0.995 * sweeps.cuts.mean()
 
 
+def test_without_sweeps_the_network_finishes_the_replicas():
+    (graph,) = ue.random_graphs(10, 0.5)
+    solver, starts = SynchronousSolver(Annealing(), graph, None), all_sides(10)[::128]
+    solver._sweeper = None
+    for start, sides in zip(starts, solver._finish(starts), strict=True):
+        assert best_move(graph, sides) <= 0 and graph.cut(sides) >= graph.cut(start)
+
+
 def test_a_target_stops_the_search_and_one_out_of_reach_ends_too():
     (graph,) = ue.random_graphs(16, 0.5)
     assert ue.solve_maxcut(graph, target=optimum(graph)).stop_reason == "target"

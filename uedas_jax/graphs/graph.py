@@ -94,7 +94,7 @@ class Graph:
         ascending order, anything else in order of appearance.
         """
         try:
-            rows = edges if isinstance(edges, np.ndarray) else np.array(_as_tuples(edges), object)
+            rows = np.asarray(edges) if hasattr(edges, "__array__") else np.array(_as_tuples(edges), object)
         except (TypeError, ValueError):
             rows = np.zeros(1)
         rows = rows if rows.size else np.zeros((0, 2), np.int64)

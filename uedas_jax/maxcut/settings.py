@@ -7,8 +7,8 @@ from uedas_jax.graphs.graph import Graph
 
 METHODS = ("anneal", "gradient", "1bgsc", "2bgsc", "12bgsc", "2dnn")
 MAX_STEPS = 2**26
-MAX_REPLICAS = 2**20
-MAX_SPINS = 2**33  # vertices × replicas
+MAX_REPLICAS = 2**18
+MAX_SPINS = 2**31  # vertices × replicas
 
 
 @dataclass(frozen=True)

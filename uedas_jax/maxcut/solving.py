@@ -23,7 +23,7 @@ _GENE_SIZES = {"1bgsc": (1,), "2bgsc": (2,), "12bgsc": (1, 2)}
 _FLOW_STEPS = 200_000
 _TARGET_PATIENCE = 64  # without a time limit, give up on a target at this many times the default length
 # In the units of `sweep_work`: a round costs the host about the first, and a default run at most the second.
-_LEAST_WORK, _MOST_WORK = 4_000_000, 10**10
+_LEAST_WORK, _MOST_WORK = 4_000_000, 3 * 10**9
 
 
 def solve_maxcut(
@@ -64,7 +64,7 @@ def solve_maxcut(
 
 
 def default_steps(graph: Graph) -> int:
-    return max(200, min(max(400, round(40 * math.sqrt(graph.n))), _MOST_WORK // sweep_work(graph)))
+    return max(100, min(max(400, round(40 * math.sqrt(graph.n))), _MOST_WORK // sweep_work(graph)))
 
 
 def _solver(method: str, graph: Graph, devices: Sequence[jax.Device] | None) -> Solver:

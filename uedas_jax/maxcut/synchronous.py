@@ -66,7 +66,8 @@ class Gradient:
         means = lax.optimization_barrier(jnp.tanh(state.position))
         slopes = matrix.times(means) * (1 - means * means)
         moves, memory = jax.vmap(self._optimiser().update, -1, -1)(slopes, state.memory)
-        return state.position - 0.03 * moves, memory
+        rate = jnp.minimum(0.1, 8 / state.steps.astype(jnp.float32))  # a longer run takes finer steps
+        return state.position - rate * moves, memory
 
 
 @dataclass(frozen=True)
