@@ -27,6 +27,9 @@ from .problems.noise import BitFlipNoise as BitFlipNoise
 from .problems.noise import GaussianNoise as GaussianNoise
 from .problems.unitation import Cliff as Cliff
 from .problems.unitation import Jump as Jump
+from .report.runs import plot_best_so_far as plot_best_so_far
+from .report.runs import plot_frequencies as plot_frequencies
+from .report.runs import plot_runtimes as plot_runtimes
 from .results.record import Record as Record
 from .results.runs import Runs as Runs
 from .studies.calibration import calibrate as calibrate

@@ -4,7 +4,10 @@ no allocation inside the loop, and runs spread over all cores."""
 import numba
 import numpy as np
 
-PROBLEMS = "onemax binval linear leadingones jump cliff deceptiveleadingblocks trap flat maxcut gaussian flips".split()
+PROBLEMS = (
+    *("onemax", "binval", "linear", "leadingones", "jump", "cliff", "deceptiveleadingblocks", "trap"),
+    *("flat", "maxcut", "gaussian", "flips"),
+)
 ALGORITHMS = "cga", "tournament", "truncation", "umda", "mmas"
 U = np.uint32
 # Without reference counting, which would cost more than the sampling.

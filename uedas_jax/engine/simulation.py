@@ -105,7 +105,7 @@ def stream_cells(
     about = {"record": record, "device": describe_devices(devices), "backend": backend}
     for (program, *_), indices in groups.items():
         indices.sort(key=lambda index: -cells[index].algorithm.drift_size)
-        group = _Group(program, [cells[index] for index in indices], record)
+        group = CellGroup(program, [cells[index] for index in indices], record)
         with contextlib.closing(stream_batch(group.batch, devices)) as stream:
             for jobs, reports, _ in stream:
                 for position, arrays in group.collect(jobs, reports):
@@ -147,7 +147,7 @@ def program_for(cell: Cell, record: Record, backend: str, device: jax.Device) ->
     return program
 
 
-class _Group:
+class CellGroup:
     """Cells that run as one batch, their runs numbered consecutively."""
 
     def __init__(self, program: EdaProgram, cells: list[Cell], record: Record) -> None:

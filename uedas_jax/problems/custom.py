@@ -82,7 +82,8 @@ class Custom(Problem):
             raise InputError(f"fitness must be a function, not {fitness!r}")
         self.fitness, self._optimum = fitness, optimum
         self.n = whole_number("n", n, 1, MOST_BITS)
-        with jax.enable_x64(True):
+        # By default a GPU rounds the operands of a matrix product to ten bits.
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
             self._scorer, constants = _trace(fitness, self.n)
         self._data: Data = {"constants": constants}
         if optimum is not None:

@@ -1,0 +1,113 @@
+"""What can be checked of the accelerator paths without one."""
+
+import re
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import pytest
+
+import uedas_jax as ue
+from uedas_jax.engine.rounds import Executable, Signature
+from uedas_jax.engine.simulation import CellGroup, program_for
+
+needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="the kernel needs JAX 0.11.2")
+FINAL = ue.Record(final_frequencies=True)
+WIDE_WEIGHTS = [3, -2, 0, 2**40, 5, -6, 7, 8, 1 - 2**40]
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    platform: str
+    gibibytes: int = 64
+    compute_capability: str = "9.0"
+
+    def memory_stats(self):
+        return {"bytes_limit": self.gibibytes * 2**30}
+
+
+def lowered(algorithm, problem, backend, platform, record=FINAL, width=None):
+    cell, device = ue.Cell(algorithm, problem, 1), Accelerator("tpu" if platform == "tpu" else "gpu")
+    program = program_for(cell, record, backend, device)
+    batch, width = CellGroup(program, [cell], record).batch, width or program.tiling(device).widths[-1]
+    with jax.enable_x64(program.x64):
+        executable = Executable(
+            program, width, device, Signature.of(batch.jobs(np.arange(1))), Signature.of(batch.shared)
+        )
+        return executable.trace().lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    ("algorithm", "problem", "record"),
+    [
+        (ue.CGA(50), ue.OneMax(100), FINAL),
+        (ue.PBIL(0.1), ue.Linear(range(100)), FINAL),
+        (ue.MMAS(0.1), ue.GaussianNoise(ue.BitFlipNoise(ue.Trap(100, 4), 0.1), 1), ue.Record(best_at=[1, 9])),
+        (ue.UMDA(50, 100, border="1/n"), ue.BinVal(100), ue.Record(border_hits=True, variance_at=[3])),
+    ],
+)
+def test_the_xla_path_lowers_in_32_bit_integers_without_the_host(algorithm, problem, record, platform):
+    text = lowered(algorithm, problem, "xla", platform, record)
+    assert "callback" not in text
+    assert not re.search(r"%\S+ = .*tensor<(\d+x)*(f\d+|u?i64)>\s*$", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_a_custom_fitness_lowers_with_full_precision_products(platform):
+    weights = np.linspace(1, 2, 100, dtype=np.float32)
+    text = lowered(ue.CGA(50), ue.Custom(lambda x: x @ weights, 100), "xla", platform)
+    assert (
+        all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
+        and "dot_general" in text
+    )
+
+
+def test_tiles_are_sized_from_the_devices_memory():
+    cell = ue.Cell(ue.PBIL(0.1), ue.OneMax(1000), 1)
+    record = ue.Record(frequencies_at=range(100))
+    small, large = (
+        program_for(cell, record, "xla", device).tiling(device).widths[-1]
+        for device in (Accelerator("gpu", 4), Accelerator("gpu", 64))
+    )
+    assert large == 16 * small and small * record.bytes_per_run(1000) < 2**30
+
+
+@needs_mosaic
+@pytest.mark.parametrize(
+    ("algorithm", "problem", "width"),
+    [
+        (ue.CGA(10), ue.OneMax(1), 1),
+        (ue.CGA(50), ue.OneMax(100), None),
+        (ue.CGA(50), ue.Flat(100), 1024),
+        (ue.PBIL(0.1, ue.Tournament(2), border="1/n"), ue.BinVal(30), 1024),
+        (ue.CGA(100_000), ue.Linear(WIDE_WEIGHTS * 100), 1024),
+        (ue.CGA(1000), ue.OneMax(10_000), None),
+    ],
+)
+def test_the_kernel_lowers_for_cuda(algorithm, problem, width):
+    assert "mosaic_gpu" in lowered(algorithm, problem, "kernel", "cuda", width=width)
+
+
+@needs_mosaic
+@pytest.mark.parametrize(
+    ("algorithm", "problem", "options"),
+    [
+        (ue.CGA(10), ue.OneMax(20), {}),
+        (ue.CGA(300, border="1/n"), ue.BinVal(300), {"stop": "budget", "max_evaluations": 41}),
+        (ue.PBIL(0.3, ue.Tournament(2)), ue.Linear(WIDE_WEIGHTS), {"stop": "optimum"}),
+    ],
+)
+def test_the_interpreted_kernel_gives_the_runs_of_xla(algorithm, problem, options):
+    xla, kernel = (
+        ue.simulate(algorithm, problem, 7, backend=name, record=FINAL, **options)
+        for name in ("auto", "kernel")
+    )
+    assert (xla.backend, kernel.backend) == ("xla", "kernel")
+    for name in ("success", "evaluations", "stop_reason", "final_frequencies"):
+        assert np.array_equal(getattr(xla, name), getattr(kernel, name))
+
+
+def test_the_kernel_says_what_it_cannot_do():
+    with pytest.raises(ue.InputError, match=r'backend "kernel" needs (JAX|a linear problem)'):
+        ue.simulate(ue.CGA(10), ue.LeadingOnes(10), backend="kernel")

@@ -1,0 +1,98 @@
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uedas_jax as ue
+
+
+@pytest.mark.parametrize(
+    ("flags", "algorithm", "problem"),
+    [
+        ("cga --problem onemax --n 20 --m 10", ue.CGA(10), ue.OneMax(20)),
+        (
+            "PBIL --problem linear --weights 1,-2,0.5 --alpha 0.5 --tournaments 2",
+            ue.PBIL(0.5, ue.Tournament(2)),
+            ue.Linear([1, -2, 0.5]),
+        ),
+        (
+            "umda --problem jump --n 8 --k 2 --best 2 --of 6 --border 1/n --noise-sigma 0.5",
+            ue.UMDA(2, 6, border="1/n"),
+            ue.GaussianNoise(ue.Jump(8, 2), 0.5),
+        ),
+    ],
+)
+def test_the_command_gives_what_python_gives(uedas, flags, algorithm, problem):
+    status, output, _ = uedas("run", *flags.split(), "--runs", "1e3", "--seed", 3, "--json")
+    assert status == 0
+    assert json.loads(output).items() >= ue.simulate(algorithm, problem, 1000, seed=3).summary().items()
+
+
+def test_cut_off_runs_are_reported_with_the_remedy(uedas):
+    status, output, notes = uedas(*"run cga --n 20 --m 10 --max-evaluations 130 --json".split())
+    summary = json.loads(output)
+    assert status == 0 and summary["mean_iterations"] is None and 0 < summary["budget_hits"] < 1000
+    assert "Raise --max-evaluations" in notes
+
+
+def test_a_users_own_fitness_with_files_and_plots(uedas, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "ring_fitness.py").write_text("def changes(x):\n    return (x[1:] != x[:-1]).sum()\n")
+    plots = "--plot-runtimes r.png --plot-frequencies f.pdf --plot-best b.svg"
+    status, output, _ = uedas(
+        *f"run cga --problem ring_fitness:changes --n 6 --m 20 --out runs.csv {plots}".split()
+    )
+    assert status == 0 and "success rate           unknown" in output
+    frame = pd.read_csv("runs.csv")
+    assert np.array_equal(frame["run"], range(1000)) and frame["best_fitness"].max() == 5
+    assert [(tmp_path / name).read_bytes()[1:4] for name in ("r.png", "f.pdf", "b.svg")] == [
+        b"PNG",
+        b"PDF",
+        b"?xm",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("cga --n 20 --m 5", "even"),
+        ("cga --n 20", "needs m"),
+        ("cga --n 20 --m 10 --alpha 0.1", "unknown cga option 'alpha'"),
+        ("cga --n twenty --m 10", "--n takes numbers"),
+        ("cgaa --n 20 --m 10", "did you mean 'cga'"),
+        ("cga --n 20 --m 10 --rnus 5", "--runs"),
+        ("cga --n 20 --m 10 --runs 0", "runs must be at least 1"),
+        ("cga --n 20 --m 10 --problem missing:f", "No module named 'missing'"),
+        ("cga --n 20 --m 10 --out nowhere/runs.csv", "does not exist"),
+        ("cga --n 20 --m 10 --variance-at 1,2", "--out FILE.npz"),
+        ("cga --m 10 --problem maxcut --graph nowhere.txt", "nowhere.txt"),
+        ("pbil --n 20 --alpha 0.1 --best 2", "both best and of"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(uedas, flags, cause):
+    status, output, notes = uedas("run", *flags.split())
+    assert (status, output) == (2, "") and cause in notes and notes.count("\n") == 1
+
+
+def test_ctrl_c_ends_the_command_cleanly():
+    command = [sys.executable, "-m", "uedas_jax", *"run cga --n 1000 --m 1000 --runs 1e7".split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline().startswith("Running on")
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(3)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+            assert process.stderr.read() == "Interrupted.\n"
+        finally:
+            process.kill()
+
+
+def test_devices(uedas):
+    status, output, _ = uedas("devices", "--json")
+    assert status == 0 and json.loads(output)["workers"] >= 1
