@@ -11,6 +11,8 @@ from pandas.testing import assert_frame_equal
 
 import uedas_jax as ue
 from uedas_jax.studies import store_writer
+from uedas_jax.studies.pieces import Piece, Shard
+from uedas_jax.studies.study import read_study
 
 FIXTURE = Path(__file__).parent / "format_1"
 
@@ -97,6 +99,23 @@ def test_folders_of_separate_hosts_can_be_copied_together(whole, tmp_path):
         shutil.copytree(tmp_path / shard.replace("/", "-"), tmp_path / "all", dirs_exist_ok=True)
     assert sweep(study(), tmp_path / "all") == 0
     assert_same_results(tmp_path / "all", whole)
+
+
+def test_progress_rises_to_the_total(tmp_path):
+    seen = []
+    ue.sweep(study(), tmp_path, progress=lambda *report: seen.append(report))
+    assert seen == sorted(seen) and seen[-1] == (600, 600)
+
+
+def test_small_and_huge_numbers_survive_in_one_cell(tmp_path):
+    values = [[-5, 127], [128, 40_000], [2**62, 3], [2**70, 1]]
+    plan = read_study(study([6], 8))
+    writer = store_writer.Writer(tmp_path, Shard(), pytest.fail)
+    with writer.claim(plan, lambda entries: None):
+        for i, pair in enumerate(values):
+            writer.add(Piece(*plan.entries, 2 * i, 2), {"best_fitness": np.array(pair)})
+            writer.save()
+    assert ue.load(tmp_path).best_fitness.tolist() == [value for pair in values for value in pair]
 
 
 def test_many_cells_share_few_files(tmp_path):

@@ -98,6 +98,9 @@ def test_a_seed_depends_on_the_cells_own_parameters_alone():
     [
         ("runs =", "rnus =", "unknown key 'rnus'; did you mean 'runs'"),
         ("[algorithm]", "[algoritm]", "did you mean 'algorithm'"),
+        ('name = "cga"', 'nmae = "cga"', "did you mean 'name'"),
+        ('"onemax"\nn = [20, 100]', '"maxcut"\ngraph = 3', r"\[problem\]: .*3"),
+        ("runs = 100", "stop = 0", "unknown stop 0"),
         ('"onemax"', '"onemx"', "did you mean 'onemax'"),
         ("m = [10, 20, 40]", "m = 10\nboarder = 0.1", "did you mean 'border'"),
         ("m = [10, 20, 40]", "", "cga needs m"),

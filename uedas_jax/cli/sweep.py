@@ -83,4 +83,4 @@ def _list_cells(study: Any, out: Path | None, as_json: bool) -> None:
         return
     for row in rows:
         print("  ".join(f"{name}={value}" for name, value in row.items()))
-    note(f"{len(rows):,} cells and {total:,} runs, of which {left:,} are still to be simulated.")
+    note(f"Cells: {len(rows):,}. Runs: {total:,}, of which {left:,} are still to be simulated.")

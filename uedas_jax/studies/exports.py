@@ -30,12 +30,11 @@ Progress = Callable[[int, int], None]
 
 def export_csv(store: Store, path: Path, most_runs: int | None) -> None:
     """What `load` gives. Cells may have different columns, so a first pass finds them all."""
-    names = list(dict.fromkeys(name for frame in store.frames() for name in frame))
+    names = list(dict.fromkeys(name for frame in store.frames(most_runs) for name in frame))
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         part = Path(scratch, path.name)
         with part.open("w", encoding="utf-8", newline="") as file:
-            for i, frame in enumerate(store.frames()):
-                frame = frame[:most_runs]
+            for i, frame in enumerate(store.frames(most_runs)):
                 texts = {name: frame[name].map(as_cell) for name in frame.select_dtypes("category")}
                 frame = frame.assign(**texts).reindex(columns=names)
                 frame.to_csv(file, header=not i, index=False, lineterminator="\n")

@@ -30,6 +30,8 @@ class RandomGraphs:
     p: Any = None
 
     def __post_init__(self) -> None:
+        if self.n is None or self.p is None:
+            raise InputError("random graphs need n, the vertices, and p, the probability of each edge")
         self.n, self.p = whole_number("n", self.n, 1, MAX_VERTICES), real_number("p", self.p, 0, 1)
         if self.mean_edges > MAX_EDGES:
             raise InputError(

@@ -47,7 +47,7 @@ def share(cells: dict[str, Cell | GraphCell], shard: Shard) -> Iterator[Piece]:
     most = math.ceil(sum(cell.runs for cell in cells.values()) / (_PIECES_A_SHARD * shard.total))
     if shard.total == 1:
         most = MOST_PIECE_RUNS
-    work = {identity: _work_of_a_run(cell) for identity, cell in cells.items()}
+    work = {identity: work_of_a_run(cell) for identity, cell in cells.items()}
     dealt = 0
     # Dealing like with like gives every host about the same work.
     for identity in sorted(cells, key=work.__getitem__):
@@ -63,7 +63,7 @@ def share(cells: dict[str, Cell | GraphCell], shard: Shard) -> Iterator[Piece]:
         dealt += count
 
 
-def _work_of_a_run(cell: Cell | GraphCell) -> int:
+def work_of_a_run(cell: Cell | GraphCell) -> int:
     """A rough guess, right for OneMax."""
     if isinstance(cell, GraphCell):
         return cell.graphs.n * cell.method.replicas

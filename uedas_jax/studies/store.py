@@ -1,5 +1,6 @@
 """Reading a sweep's folder. docs/store-format.md describes it; nothing here writes to it."""
 
+import itertools
 import json
 import warnings
 from collections import defaultdict
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError
 from uedas_jax.results.runs import STOP_REASONS
@@ -20,6 +22,7 @@ from uedas_jax.studies.summaries import summary_row
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
 _RUNS_AT_ONCE = 2**21
+_FRAME_ROWS = 2**17
 
 Note = Callable[[str], None]
 
@@ -131,12 +134,13 @@ class Store:
         found: dict[str, Columns] = defaultdict(dict)
         for path, places in wanted.items():
             for name, values in piece_files.decode(path).items():
+                values = _narrowed(values)
                 for entry, (_, first, runs), row in places:
                     columns, runs = found[entry.id], min(runs, entry.runs - first)
                     if name not in columns:
                         columns[name] = np.zeros(entry.runs, values.dtype)
-                    elif values.dtype == object:
-                        columns[name] = columns[name].astype(object, copy=False)
+                    elif not np.can_cast(values.dtype, columns[name].dtype):
+                        columns[name] = columns[name].astype(values.dtype)
                     columns[name][first : first + runs] = values[row : row + runs]
         for entry in entries:
             yield entry, found.pop(entry.id)
@@ -156,27 +160,44 @@ class Store:
         blank = dict.fromkeys(name for names in dict.fromkeys(map(tuple, rows)) for name in names)
         return [blank | row for row in rows]
 
-    def frames(self) -> Iterator[pd.DataFrame]:
-        """A row for each stored run, a cell at a time."""
-        limits = ("stop", "max_evaluations")
-        labels = pd.DataFrame(
-            [
-                entry.labels | {name: entry.settings[name] for name in limits if name in entry.parameters}
-                for entry in self.entries
-            ],
-            columns=_label_names(self.entries),
-        ).assign(cell=[entry.id for entry in self.entries])
+    def frames(self, most_runs: int | None = None) -> Iterator[pd.DataFrame]:
+        """A row for each stored run below `most_runs`, in frames of a moderate size."""
+        labels = pd.DataFrame([entry.labels for entry in self.entries], columns=_label_names(self.entries))
+        labels = labels.assign(cell=[entry.id for entry in self.entries])
         labels = labels.astype(dict.fromkeys(labels.select_dtypes(exclude="number"), "category"))
-        rows = {entry.id: row for row, entry in enumerate(self.entries)}
-        for entry, columns in self.read(filter(self.stored, self.entries)):
-            runs = np.concatenate([first + np.arange(count) for _, first, count in self.stored(entry)])
-            own: dict[str, Any] = {name: values[runs] for name, values in columns.items()}
+        for _, alike in itertools.groupby(self._slices(most_runs), lambda part: part[0]):
+            parts = [columns for _, columns in alike]
+            own: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            repeated = labels.take(own.pop("entry")).reset_index(drop=True)
+            # Naming the type keeps pandas from reading huge integers as floats.
+            own = {name: pd.Series(values, dtype=_full_type(values)) for name, values in own.items()}
             if "stop_reason" in own:
                 own["stop_reason"] = pd.Categorical.from_codes(own["stop_reason"], STOP_REASONS)
-            if "best_fitness" in own:
-                own["best_fitness"] = pd.Series(own["best_fitness"], dtype=own["best_fitness"].dtype)
-            repeated = labels.take(np.full(len(runs), rows[entry.id])).reset_index(drop=True)
-            yield pd.concat([repeated, pd.DataFrame({"run": runs} | own)], axis=1)
+            yield pd.concat([repeated, pd.DataFrame(own)], axis=1)
+
+    def _slices(self, most_runs: int | None) -> Iterator[tuple[Any, Columns]]:
+        """Parts of cells, each after a key that is equal for those that go into one frame."""
+        places, rows = {entry.id: place for place, entry in enumerate(self.entries)}, 0
+        for entry, columns in self.read(filter(self.stored, self.entries)):
+            types = {name: _full_type(values) for name, values in columns.items()}
+            for _, first, count in self.stored(entry):
+                end = min(first + count, most_runs or entry.runs)
+                for start in range(first, end, _FRAME_ROWS):
+                    runs = np.arange(start, min(start + _FRAME_ROWS, end))
+                    part = {"entry": np.full(len(runs), places[entry.id]), "run": runs}
+                    yield (rows // _FRAME_ROWS, types), part | {name: columns[name][runs] for name in columns}
+                    rows += len(runs)
+
+
+def _narrowed(values: NDArray) -> NDArray:
+    """Counts in as few bytes as hold them, since a whole cell is in memory at once."""
+    if values.dtype != np.int64 or values.min() < 0:
+        return values
+    return values.astype(np.min_scalar_type(-int(values.max()) - 1))
+
+
+def _full_type(values: NDArray) -> np.dtype:
+    return np.dtype(np.int64) if values.dtype.kind == "i" else values.dtype
 
 
 def _whole(entry: Entry) -> Piece:

@@ -1,5 +1,6 @@
 """A sweep file, checked and expanded into cells. This needs JAX only for a user's own fitness."""
 
+import difflib
 import functools
 import hashlib
 import itertools
@@ -15,7 +16,7 @@ import numpy as np
 
 from uedas_jax import catalog
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
-from uedas_jax.engine.cells import Cell
+from uedas_jax.engine.cells import STOPPING_RULES, Cell
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 from uedas_jax.streams import derived_seed
@@ -98,6 +99,8 @@ def _expand(description: Values) -> Study:
     kinds = {"runs": "number", "stop": "text", "max_evaluations": "number"}
     top.setdefault("runs", 1000)
     limits = {name: axis(name, top[name], kind) for name, kind in kinds.items() if name in top}
+    for stop in limits.get("stop", ()):
+        one_of("stop", stop, STOPPING_RULES)
     record = [
         one_of("record", str(name).replace("-", "_"), RECORDS) for name in _listed(top.get("record", []))
     ]
@@ -134,6 +137,7 @@ class _Table:
 
     kind: str
     name: str
+    options: dict[str, Option]
     axes: dict[str, list[Any]]
     _built: dict[str, Any] = field(default_factory=dict)
 
@@ -141,7 +145,9 @@ class _Table:
         """Equal values give one object, so that their cells share a batch."""
         key = repr(values)
         if key not in self._built:
-            self._built[key] = _KINDS[self.kind][1](self.name, values)
+            # As on the command line, a text option gets text even if a number was typed.
+            texts = {name: str(values[name]) for name in values if self.options[name].kind == "text"}
+            self._built[key] = _KINDS[self.kind][1](self.name, values | texts)
         return self._built[key]
 
 
@@ -160,14 +166,24 @@ def _tables(kind: str, given: Any) -> Iterator[_Table]:
         with located(f"[{kind}]"):
             for key in sorted(table.keys() & set(_SETTINGS)):
                 raise InputError(f"{key} belongs at the top of the file, before the first table")
-            names = [kind] if kind == "graphs" else _listed(table.get("name"))
-            if not names or not all(isinstance(name, str) for name in names):
-                raise InputError(f'name must be given, as text such as name = "cga"; there is {dict(table)}')
+            table = {key.lower(): value for key, value in table.items()} if "name" not in table else table
+            names = [kind] if kind == "graphs" else _names(table)
             for name in names:
                 options = _KINDS[kind][0](name)
                 own = {key: value for key, value in table.items() if key != "name" or kind == "graphs"}
                 own = with_known_keys(own, f"{name} option", options)
-                yield _Table(kind, name, {key: axis(key, own[key], options[key].kind) for key in own})
+                yield _Table(
+                    kind, name, options, {key: axis(key, own[key], options[key].kind) for key in own}
+                )
+
+
+def _names(table: Mapping[str, Any]) -> list[str]:
+    for key in difflib.get_close_matches("name", table, n=1):
+        one_of("key", key, ["name"])
+    names = _listed(table.get("name"))
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError('name must be given as text, such as name = "cga" or name = "onemax"')
+    return names
 
 
 def _variables(given: Any, tables: list[_Table]) -> dict[str, list[Any]]:

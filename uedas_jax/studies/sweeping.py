@@ -16,7 +16,7 @@ from uedas_jax.checks import InputError
 from uedas_jax.engine.cells import Cell
 from uedas_jax.studies.entries import Columns, Entry, columns_of, record_of
 from uedas_jax.studies.graph_cells import solve_graphs
-from uedas_jax.studies.pieces import Piece, Shard, missing, share
+from uedas_jax.studies.pieces import Piece, Shard, missing, share, work_of_a_run
 from uedas_jax.studies.store import Note, Store
 from uedas_jax.studies.store_writer import Writer
 from uedas_jax.studies.study import Source, Study, read_study
@@ -42,7 +42,7 @@ def sweep(
         shard: "i/N" or (i, N), counted from 0: do only this share of the work. Under `jax.distributed`,
             pass `(jax.process_index(), jax.process_count())`.
         devices: JAX devices to use; all local ones by default.
-        progress: Called with the runs done and the runs to do.
+        progress: Called with the work done and the work to do, both in runs of average length.
 
     Returns:
         A row a cell, as in summary.csv. It is empty while other shards have work left.
@@ -72,13 +72,13 @@ def run_study(
 ) -> Outcome:
     writer = Writer(folder, shard, note)
     with writer.claim(study, functools.partial(_add_bounds, study)) as store:
-        pieces = pieces_to_do(study, store, shard)
-        total = sum(piece.runs for piece in pieces)
+        pieces = _pieces_to_do(study, store, shard)
+        meter = _Meter(study, pieces)
 
-        def tick(done: int) -> None:
+        def tick(runs_done: int) -> None:
             writer.save_if_due()
             if progress:
-                progress(done, total)
+                progress(meter.read(runs_done), meter.runs)
 
         if pieces:
             if before_simulating:
@@ -90,10 +90,33 @@ def run_study(
             with contextlib.closing(compute(study, pieces, devices, tick)) as results:
                 for piece, columns in results:
                     writer.add(piece, columns)
-        return Outcome(store, total, writer.summarise(store))
+                    meter.finish(piece)
+        return Outcome(store, meter.runs, writer.summarise(store))
 
 
-def pieces_to_do(study: Study, store: Store, shard: Shard) -> list[Piece]:
+class _Meter:
+    """Progress weighted by the length of runs, without which the time left would mean little."""
+
+    def __init__(self, study: Study, pieces: list[Piece]) -> None:
+        self._costs = {piece.cell: work_of_a_run(study.cells[piece.cell]) for piece in pieces}
+        self.runs = sum(piece.runs for piece in pieces)
+        self._work = sum(piece.runs * self._costs[piece.cell] for piece in pieces)
+        self._finished_runs = self._finished_work = self._shown = 0
+        self._latest_cost = min(self._costs.values(), default=0)
+
+    def finish(self, piece: Piece) -> None:
+        self._latest_cost = self._costs[piece.cell]
+        self._finished_runs += piece.runs
+        self._finished_work += piece.runs * self._latest_cost
+
+    def read(self, runs_done: int) -> int:
+        work = self._finished_work + (runs_done - self._finished_runs) * self._latest_cost
+        estimate = self.runs if runs_done == self.runs else min(self.runs * work // self._work, self.runs)
+        self._shown = max(self._shown, estimate)
+        return self._shown
+
+
+def _pieces_to_do(study: Study, store: Store, shard: Shard) -> list[Piece]:
     stored = {entry.id: store.stored(entry) for entry in study.entries.values()}
     return [part for piece in share(study.cells, shard) for part in missing(piece, stored[piece.cell])]
 
