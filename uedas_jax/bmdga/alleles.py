@@ -25,7 +25,7 @@ def bits_of(alleles: NDArray, gene_size: int) -> NDArray:
 
 def alleles_of(bits: ArrayLike, n: int, gene_size: int, name: str) -> NDArray:
     """A user's [..., n] bits as [..., genes] alleles."""
-    bits = np.asarray(bits)
+    bits = _numbers(bits)
     if bits.shape[-1:] != (n,) or ((bits != 0) & (bits != 1)).any():
         raise InputError(f"{name} must hold a 0 or a 1 for each of the {n} bits on its last axis")
     padded = np.zeros((*bits.shape[:-1], gene_count(n, gene_size), gene_size), np.int32)
@@ -35,13 +35,22 @@ def alleles_of(bits: ArrayLike, n: int, gene_size: int, name: str) -> NDArray:
 
 def distributions(psi: ArrayLike, n: int, gene_size: int, name: str) -> NDArray:
     """A user's ψ as float64[..., genes, alleles]."""
-    psi, shape = np.asarray(psi), (gene_count(n, gene_size), 2**gene_size)
-    if psi.shape[-2:] != shape or psi.dtype.kind not in "biuf":
+    psi, shape = _numbers(psi), (gene_count(n, gene_size), 2**gene_size)
+    if psi.shape[-2:] != shape:
         raise InputError(f"{name} must be numbers of shape [..., {shape[0]} genes, {shape[1]} alleles]")
     sums = psi.sum(axis=-1, keepdims=True, dtype=np.float64)
     if not ((psi >= 0).all() and (abs(sums - 1) < 1e-5).all()):
         raise InputError(f"each gene of {name} must hold probabilities that add up to 1")
     return psi / sums
+
+
+def _numbers(values: ArrayLike) -> NDArray:
+    """A numeric array, or one without axes, which fails every check of shape."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        return np.zeros(())
+    return array if array.dtype.kind in "biuf" else np.zeros(())
 
 
 def one_hot(alleles: NDArray, gene_size: int) -> NDArray:

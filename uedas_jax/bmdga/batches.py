@@ -28,6 +28,7 @@ Problem = Graph | Polynomial
 MAX_PROBABILITIES = 2**28  # held at once, over all jobs
 MAX_STATE = 2**24  # probabilities of one job, since a tile holds several copies for each slot
 SMALL_GRAPH = 128  # up to this many vertices a job brings its own matrix
+_GRAPHS_AT_ONCE = 128
 
 STOP_REASONS = ("skipped", "halted", "converged", "max_steps")
 SKIPPED, HALTED, CONVERGED, MAX_STEPS = range(4)
@@ -101,12 +102,12 @@ class Group(NamedTuple):
         return self.entry is None
 
 
-def tiling(device: jax.Device, is_shared: bool, accelerator_steps: int) -> Tiling:
+def tiling(device: jax.Device, is_wide: bool, accelerator_steps: int) -> Tiling:
     if device.platform != "cpu":
         return Tiling((256,), fixed_steps=accelerator_steps)
-    # A small graph has a core to itself: the longest flows are a hundred times the median, and in a wide
-    # tile they would drag idle slots along. A step loop ends with its last job, so long rounds cost nothing.
-    return Tiling((32,), refill_cost=8) if is_shared else Tiling((1,), refill_cost=1e4)
+    # A job alone in its tile never waits for a straggler, and the longest flows take a hundred times the
+    # median. A loop of steps ends with its last job, so long rounds cost nothing.
+    return Tiling((32,), refill_cost=8) if is_wide else Tiling((1,), refill_cost=1e4)
 
 
 class Jobs:
@@ -129,6 +130,7 @@ class Jobs:
         self._seed = seed_number(seed)
         self._first_graph = whole_number("first_graph", first_graph, 0, 2**62)
         self._first_start = whole_number("first_start", first_start, 0, 2**31)
+        self._has_own_matrix = [isinstance(each, Graph) and each.n <= SMALL_GRAPH for each in self.problems]
         self.scales, self._unweighted = zip(*map(scale_of, self.problems), strict=True)
 
     def for_each_job(self, values: NDArray, axes: int) -> NDArray:
@@ -150,11 +152,9 @@ class Jobs:
 
     def groups(self, dtypes: Sequence[type]) -> list[Group]:
         members: dict[tuple, list[int]] = {}
-        for i, (problem, genes, dtype) in enumerate(
-            zip(self.problems, self._genes.tolist(), dtypes, strict=True)
-        ):
+        for i, (genes, dtype) in enumerate(zip(self._genes.tolist(), dtypes, strict=True)):
             key: tuple = genes, dtype, None, i
-            if isinstance(problem, Graph) and problem.n <= SMALL_GRAPH:
+            if self._has_own_matrix[i]:
                 key = (
                     padded_genes(genes, self.gene_size),
                     dtype,
@@ -215,12 +215,36 @@ class Jobs:
 
     def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:
         partitions = bits_of(alleles, self.gene_size)[..., : self.n]
-        cuts = []
-        for problem, sides in zip(self.problems, partitions, strict=True):
-            sides[:, problem.n :] = 0
-            value = problem.cut if isinstance(problem, Graph) else problem
-            cuts.append(value(sides[:, : problem.n].view(bool)))
-        return Cuts(np.array(cuts), partitions, steps, np.array(STOP_REASONS)[reasons], **recorded)
+        sizes = np.array([problem.n for problem in self.problems])
+        partitions *= np.arange(self.n) < sizes[:, None, None]
+        if (
+            self.shape[1] == 1
+            and all(self._has_own_matrix)
+            and all(self._unweighted)
+            and all(scale.unit == 1 for scale in self.scales)
+        ):
+            cuts = _count_cuts(self.problems, partitions[:, 0])[:, None]
+        else:
+            cuts = np.array(
+                [
+                    (problem.cut if isinstance(problem, Graph) else problem)(sides[:, : problem.n].view(bool))
+                    for problem, sides in zip(self.problems, partitions, strict=True)
+                ]
+            )
+        return Cuts(cuts, partitions, steps, np.array(STOP_REASONS)[reasons], **recorded)
+
+
+def _count_cuts(graphs: Sequence[Any], sides: NDArray) -> NDArray:
+    """One cut of each unweighted graph, without the overhead of calling `Graph.cut` thousands of times."""
+    counts = []
+    for first in range(0, len(graphs), _GRAPHS_AT_ONCE):
+        some = slice(first, first + _GRAPHS_AT_ONCE)
+        owners = np.repeat(np.arange(len(sides[some])), [len(graph.edges) for graph in graphs[some]])
+        ends = sides[some].take(
+            np.concatenate([graph.edges for graph in graphs[some]]).T + owners * sides.shape[1]
+        )
+        counts.append(np.bincount(owners, ends[0] ^ ends[1], len(sides[some])))
+    return np.concatenate(counts).astype(np.int64)
 
 
 def on_device(jobs: Tree) -> Tree:

@@ -1,5 +1,7 @@
 """The flow's step on a device: equation (6), ψ ← ψ·b/Pf, and its asynchronous variants."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,11 +45,11 @@ class FlowProgram:
     """Its settings are the ascending steps to record, int32[records]."""
 
     updates: str
-    is_shared: bool
+    is_wide: bool
     x64: bool
 
     def tiling(self, device: jax.Device) -> Tiling:
-        return tiling(device, self.is_shared, accelerator_steps=64 if self.updates == "synchronous" else 1)
+        return tiling(device, self.is_wide, accelerator_steps=64 if self.updates == "synchronous" else 1)
 
     def start(self, jobs: Tree, shared: Tree) -> State:
         psi, stopping, own = on_device(jobs)
@@ -58,8 +60,18 @@ class FlowProgram:
     def advance(self, state: State, shared: Tree, steps: int | jax.Array) -> State:
         marks, fitness = shared[0], state.fitness or shared[1]
 
+        is_native = fitness.is_simple and state.fitness is not None and len(state.course.steps) == 1
+
+        def move(psi: jax.Array, gains: jax.Array, mean: jax.Array) -> jax.Array:
+            if self.updates == "synchronous":
+                return _replicate(psi, gains, mean, kept(fold(jnp.add, psi)))
+            sweep = functools.partial(_sweep, fitness, self.updates == "components")
+            return (
+                as_one_function(sweep, psi, mean) if fitness.is_simple and not is_native else sweep(psi, mean)
+            )
+
         def step(course: Course) -> Course:
-            return self._step(course, fitness, state.stopping, marks)
+            return _step(course, fitness, move, state.stopping, marks)
 
         def has_work(carry: tuple[jax.Array, Course]) -> jax.Array:
             return (carry[0] < steps) & (carry[1].reason == HALTED).any()
@@ -69,32 +81,29 @@ class FlowProgram:
                 return lax.fori_loop(0, steps, lambda _, course: step(course), course)
             return lax.while_loop(has_work, lambda carry: (carry[0] + 1, step(carry[1])), (0, course))[1]
 
-        is_native = fitness.is_simple and len(state.course.steps) == 1
         course = as_one_function(take_steps, state.course) if is_native else take_steps(state.course)
         return state._replace(course=course)
-
-    def _step(self, course: Course, fitness: Fitness, stopping: Stopping, marks: jax.Array) -> Course:
-        """Judge the present state, and move on from it unless the flow stops there."""
-        psi, steps = course.psi, course.steps
-        mean, slopes = fitness.evaluate(psi)
-        mean, gains = kept(mean), kept(advantages(psi, slopes))
-        # An allele of probability zero never returns, so it offers nothing to wait for.
-        gap = sum_rows(fold(jnp.maximum, jnp.where(psi > 0, gains, 0)))
-        converged = (gap <= stopping.gap) & (steps >= stopping.earliest) | (mean <= 0)
-        reason = jnp.where(steps < stopping.max_steps, course.reason, MAX_STEPS)
-        reason = kept(jnp.where(converged, CONVERGED, reason))
-        running = reason == HALTED
-        if self.updates == "synchronous":
-            moved = _replicate(psi, gains, mean, kept(fold(jnp.add, psi)))
-        else:
-            moved = _sweep(fitness, psi, mean, self.updates == "components")
-        return Course(jnp.where(running, moved, psi), steps + running, reason, _record(course, mean, marks))
 
     def finished(self, state: State) -> jax.Array:
         return state.course.reason != HALTED
 
     def report(self, state: State, shared: Tree) -> Tree:
         return slots_first((rounded(state.fitness or shared[1], state.course.psi), state.course))
+
+
+def _step(course: Course, fitness: Fitness, move: Callable, stopping: Stopping, marks: jax.Array) -> Course:
+    """Judge the present state, and move on from it unless the flow stops there."""
+    psi, steps = course.psi, course.steps
+    mean, slopes = fitness.evaluate(psi)
+    mean, gains = kept(mean), kept(advantages(psi, slopes))
+    # An allele of probability zero never returns, so it offers nothing to wait for.
+    gap = sum_rows(fold(jnp.maximum, jnp.where(psi > 0, gains, 0)))
+    converged = (gap <= stopping.gap) & (steps >= stopping.earliest) | (mean <= 0)
+    reason = jnp.where(steps < stopping.max_steps, course.reason, MAX_STEPS)
+    reason = kept(jnp.where(converged, CONVERGED, reason))
+    running = reason == HALTED
+    moved = jnp.where(running, move(psi, gains, mean), psi)
+    return Course(moved, steps + running, reason, _record(course, mean, marks))
 
 
 def _replicate(psi: jax.Array, gains: jax.Array, mean: jax.Array, sums: jax.Array) -> jax.Array:
@@ -105,7 +114,7 @@ def _replicate(psi: jax.Array, gains: jax.Array, mean: jax.Array, sums: jax.Arra
     return jnp.where(psi > 0, jnp.maximum(moved, floor), 0)
 
 
-def _sweep(fitness: Fitness, psi: jax.Array, mean: jax.Array, by_component: bool) -> jax.Array:
+def _sweep(fitness: Fitness, by_component: bool, psi: jax.Array, mean: jax.Array) -> jax.Array:
     """Update the genes in order, each from the state that those before it left."""
 
     def update(gene: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
@@ -128,11 +137,8 @@ def _sweep(fitness: Fitness, psi: jax.Array, mean: jax.Array, by_component: bool
         new = lax.fori_loop(1, len(old), move_component, old) if by_component else replicated(old)
         return put(psi, new, gene, axis=1), put(summaries, fitness.summarise(new), gene, axis=1), mean_at(new)
 
-    def all_genes(psi: jax.Array) -> jax.Array:
-        carry = psi, fitness.summarise(psi), mean
-        return lax.fori_loop(jnp.int32(0), jnp.int32(psi.shape[1]), update, carry)[0]
-
-    return as_one_function(all_genes, psi) if fitness.is_simple and len(mean) > 1 else all_genes(psi)
+    carry = psi, fitness.summarise(psi), mean
+    return lax.fori_loop(jnp.int32(0), jnp.int32(psi.shape[1]), update, carry)[0]
 
 
 def _record(course: Course, mean: jax.Array, marks: jax.Array) -> list[jax.Array]:

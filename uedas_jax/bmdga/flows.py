@@ -80,7 +80,9 @@ def flow(
     dtypes = [_precision(problem, scale, spread, tolerance) for problem, scale in pairs]
 
     def program(group: Group) -> FlowProgram:
-        return FlowProgram(updates, group.is_shared, group.dtype is np.float64)
+        # A polynomial's step is many small operations, whose overhead a wide tile shares out.
+        is_wide = not isinstance(jobs.problems[group.members[0]], Graph)
+        return FlowProgram(updates, is_wide, group.dtype is np.float64)
 
     def describe(graphs: NDArray, starts: NDArray, genes: int) -> tuple[NDArray, Stopping]:
         rule = Stopping(*(column[graphs] for column in stopping))

@@ -58,7 +58,7 @@ def sum_rows(values: jax.Array) -> jax.Array:
     rows, slots = values.shape
     if slots == 1:
         # Unlike a sum, a matrix-vector product is vectorised. With one row it would be turned into a sum.
-        return jnp.dot(np.ones((2, rows), values.dtype), values[:, 0], precision=lax.Precision.HIGHEST)[:1]
+        return jnp.dot(jnp.ones((2, rows), values.dtype), values[:, 0], precision=lax.Precision.HIGHEST)[:1]
     if rows <= UNROLLED:
         return fold(jnp.add, kept(values))
     padded = kept(jnp.pad(values, [(0, -rows % UNROLLED), (0, 0)]))

@@ -39,7 +39,10 @@ class OwnMatrices(NamedTuple):
         return lax.fori_loop(jnp.int32(0), blocks, add, jnp.zeros_like(spins))
 
     def gene_times(self, spins: jax.Array, gene: jax.Array) -> jax.Array:
-        return jnp.stack([sum_rows(fold(jnp.add, row * spins)) for row in at(self.weights, gene)])
+        rows = at(self.weights, gene)
+        if spins.shape[-1] > 1:
+            return (rows * spins).sum(axis=(1, 2))
+        return jnp.stack([sum_rows(fold(jnp.add, row * spins)) for row in rows])
 
 
 class SharedMatrix(NamedTuple):
@@ -47,19 +50,20 @@ class SharedMatrix(NamedTuple):
 
     product: Any
     offsets: Array  # [gene_size, genes, 2]: where each vertex's entries start and end
-    columns: Array
+    neighbours: Array  # [entries, 2]: the bit and the gene
     weights: Array
 
     def times(self, spins: jax.Array) -> jax.Array:
         return kept(self.product.times(spins.reshape(-1, spins.shape[-1]))).reshape(spins.shape)
 
     def gene_times(self, spins: jax.Array, gene: jax.Array) -> jax.Array:
-        flat = spins.reshape(-1, spins.shape[-1])
-
         def add(entry: jax.Array, total: jax.Array) -> jax.Array:
-            return total + at(self.weights, entry) * at(flat, at(self.columns, entry))
+            # Flattening the spins here would copy them for every gene.
+            start = *at(self.neighbours, entry), jnp.int32(0)
+            spin = lax.dynamic_slice(spins, start, (1, 1, len(total)), allow_negative_indices=False)
+            return total + at(self.weights, entry) * spin[0, 0]
 
-        zeros = jnp.zeros(flat.shape[1:], flat.dtype)
+        zeros = jnp.zeros(spins.shape[-1], spins.dtype)
         return jnp.stack([lax.fori_loop(*ends, add, zeros) for ends in at(self.offsets, gene, axis=1)])
 
 
@@ -95,5 +99,6 @@ def shared_matrix(
     rows = Graph(size, np.sort(ends.T, axis=1), weights, range(size)).to_matrix()
     offsets = np.stack([rows.indptr[:-1], rows.indptr[1:]], axis=-1).reshape(gene_size, genes, 2)
     padding = 0, 1  # an empty list cannot be indexed
-    lists = np.pad(rows.indices, padding).astype(np.int32), np.pad(rows.data, padding).astype(dtype)
-    return SharedMatrix(product_matrix(rows, dtype), offsets.astype(np.int32), *lists)
+    neighbours = np.stack(np.divmod(np.pad(rows.indices, padding), genes), axis=-1).astype(np.int32)
+    entries = np.pad(rows.data, padding).astype(dtype)
+    return SharedMatrix(product_matrix(rows, dtype), offsets.astype(np.int32), neighbours, entries)

@@ -1,0 +1,191 @@
+import threading
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from significance import LEVEL
+
+import uedas_jax as ue
+from uedas_jax.bmdga import dynamics
+from uedas_jax.bmdga.states import expected_fitness
+from uedas_jax.engine import devices, rounds
+from uedas_jax.engine.program import Tiling
+
+FIVE_STEPS = {"tolerance": 0, "max_steps": 5, "record": range(6)}
+
+
+def shifted_cut(graph):
+    return lambda strings: graph.cut(strings) - graph.weights.clip(max=0).sum()
+
+
+@pytest.mark.parametrize("name", ["g6", "g8"])
+@pytest.mark.parametrize("gene_size", [1, 2])
+def test_steps_match_the_reference(reference, name, gene_size):
+    graph = ue.Graph.from_edges(reference["graphs"][name]["edges"])
+    case = reference["graphs"][name][f"gene_size_{gene_size}"]
+    flows = ue.flow(graph, gene_size, initial=case["psi0"], **FIVE_STEPS)
+    np.testing.assert_allclose(flows.trajectory[0, 0, [1, 5]], [case["psi1"], case["psi5"]], rtol=1e-12)
+    np.testing.assert_allclose(flows.mean_fitness[0, 0], case["Pf_steps_0_to_5"], rtol=1e-12)
+    np.testing.assert_allclose(
+        expected_fitness(graph, case["psi0"], gene_size).conditional, case["b0"], 1e-12
+    )
+    assert (flows.steps, flows.stop_reason) == (5, "max_steps")
+
+
+@pytest.mark.parametrize("gene_size", [2, 3, 5])
+def test_signed_weights_and_padded_genes_follow_equation_3(enumeration, signed_graph, gene_size):
+    graph = signed_graph(7, 0.8)
+    exact = enumeration(shifted_cut(graph), 7, gene_size)
+    flows = ue.flow(graph, gene_size, starts=3, **FIVE_STEPS)
+    for path in flows.trajectory[0]:
+        np.testing.assert_allclose(path[1:], [exact.step(psi) for psi in path[:-1]], rtol=1e-12)
+    assert (flows.cuts >= flows.mean_fitness[..., -1]).all()
+
+
+def test_an_accelerators_wide_tile_takes_the_same_steps(monkeypatch, signed_graph):
+    graphs = [signed_graph(n, 0.8) for n in (5, 6, 9)]
+    narrow = ue.flow(graphs, starts=2, **FIVE_STEPS)
+    monkeypatch.setattr(dynamics, "tiling", lambda *_, **__: Tiling((4,), fixed_steps=2))
+    monkeypatch.setattr(rounds, "_cached_executable", rounds.Executable)
+    monkeypatch.setattr(devices, "core_count", lambda: 1)
+    wide = ue.flow(graphs, starts=2, **FIVE_STEPS)
+    np.testing.assert_allclose(wide.trajectory, narrow.trajectory, rtol=1e-12)
+    assert np.array_equal(wide.partitions, narrow.partitions)
+
+
+@pytest.mark.parametrize(("p", "hub", "gene_size"), [(0.02, True, 2), (0.9, False, 1)])
+def test_large_graphs_follow_the_sum_over_edges(signed_graph, p, hub, gene_size):
+    graph = signed_graph(150, p, hub=hub)
+    bits = np.array([[z >> i & 1 for i in reversed(range(gene_size))] for z in range(2**gene_size)])
+    (gene, other), (bit, other_bit) = np.divmod(graph.edges.T, gene_size)
+    differ = bits[:, bit] != bits[:, other_bit]
+
+    def mean(psi):
+        ones = (psi @ bits).ravel()[graph.edges]
+        apart = ones.sum(axis=1) - 2 * ones.prod(axis=1)
+        crossing = np.where(gene == other, (psi[gene] * differ.T).sum(axis=1), apart)
+        return graph.weights @ crossing - graph.weights.clip(max=0).sum()
+
+    def conditional(psi, k, z):
+        fixed = psi.copy()
+        fixed[k] = np.arange(2**gene_size) == z
+        return mean(fixed)
+
+    flows = ue.flow(graph, gene_size, starts=2, perturbation=0.08, **FIVE_STEPS)
+    psi, following = flows.trajectory[0, 1, 3:5]
+    b = np.reshape([conditional(psi, k, z) for k, z in np.ndindex(psi.shape)], psi.shape)
+    np.testing.assert_allclose(following, psi * b / mean(psi), rtol=1e-11)
+    assert (flows.cuts >= flows.mean_fitness[..., -1]).all()
+
+
+def test_float32_neither_stalls_nor_leaves_the_simplex_nor_lowers_the_mean():
+    graphs, marks = ue.random_graphs(50, 1 / 4, 40), [0, 10, 100, 300, 1000, 10**6]
+    single = ue.flow(graphs, record=marks)
+    assert np.array_equal(single.psi, single.psi.astype(np.float32))
+    double = ue.flow(graphs, initial=single.trajectory[:, :, 0], record=marks)
+    assert (single.stop_reason == "converged").all()
+    assert abs(single.trajectory.sum(axis=-1) - 1).max() < 3e-7
+    assert abs(single.trajectory - double.trajectory)[:, :, :4].max() < 1e-3
+    assert np.median(abs(single.steps / double.steps - 1)) < 0.005
+    assert (single.cuts == double.cuts).mean() >= 0.9
+    assert (np.diff(double.mean_fitness) >= -1e-10).all()
+    assert (double.cuts >= double.mean_fitness[..., -1] - 1e-10).all()
+    assert np.array_equal(single.psi, ue.flow(graphs, record=True).psi)
+
+
+def test_a_flow_stops_at_the_first_step_within_the_tolerance(signed_graph):
+    graph = signed_graph(8, 0.9)
+    first = np.random.default_rng(0).dirichlet(np.ones(4), 4)
+    last = ue.flow(graph, initial=first, tolerance=0.05, record=range(6)).steps.item()
+    flows = ue.flow(graph, initial=first, tolerance=0.05, record=range(last - 2, last + 4))
+    mean, b = expected_fitness(graph, flows.trajectory[0, 0])
+    gaps = (b.max(axis=-1) - mean[:, None]).sum(axis=-1)
+    assert gaps[1] > 0.05 * abs(graph.weights).mean() >= gaps[2] == gaps[-1]
+
+
+def test_starts_are_uniform_within_the_perturbation():
+    graph = ue.random_graphs(50, 1 / 4)[0]
+    psi = ue.flow(graph, starts=40, perturbation=0.02, max_steps=0, record=True).psi
+    assert stats.kstest(psi[..., 1:].ravel(), stats.uniform(0.23, 0.04).cdf).pvalue > LEVEL
+
+
+def test_a_job_does_not_depend_on_its_batch_the_cores_or_x64(monkeypatch):
+    graphs = [ue.random_graphs(n, 1 / 4, seed=n)[0] for n in (34, 50, 41, 64)]
+    together = ue.flow(graphs, starts=5, seed=3, record=True)
+    monkeypatch.setattr(devices, "core_count", lambda: 1)
+    with jax.enable_x64(True):
+        alone = ue.flow(graphs[2], seed=3, first_graph=2, first_start=4, record=True)
+    assert np.array_equal(alone.psi[0, 0], together.psi[2, 4, :21])
+    assert np.array_equal(np.pad(alone.partitions[0, 0], (0, 23)), together.partitions[2, 4])
+    assert (alone.steps, alone.cuts) == (together.steps[2, 4], together.cuts[2, 4])
+    assert len(np.unique(together.steps)) > 15
+
+
+@pytest.mark.parametrize("factor", [2.0**-200, 1e-6, 1e6, 2.0**200])
+def test_the_scale_of_the_weights_does_not_matter(signed_graph, factor):
+    graph = signed_graph(12, 0.5)
+    scaled = ue.Graph.from_edges(graph.edges, graph.weights * factor, n=12)
+    flows = ue.flow([graph, scaled], initial=np.random.default_rng(0).dirichlet([9] * 4, 6), record=range(6))
+    assert flows.steps[0] == flows.steps[1] > 10
+    np.testing.assert_allclose(flows.mean_fitness[1], flows.mean_fitness[0] * factor)
+    np.testing.assert_allclose(flows.cuts[1], flows.cuts[0] * factor)
+
+
+@pytest.mark.parametrize("gene_size", [1, 2])
+def test_tiny_graphs_leave_the_saddle_before_they_stop(gene_size):
+    edges = [[(0, 2)], [(0, 1), (2, 3), (1, 2)], [(0, 1), (1, 2), (2, 3), (3, 0)]]
+    graphs = [ue.Graph.from_edges(listed, n=4) for listed in edges]
+    flows = ue.flow(graphs, gene_size, starts=50, record=True)
+    for graph, psi in zip(graphs, flows.psi, strict=True):
+        assert (expected_fitness(graph, psi, gene_size).mean > 0.6 * len(graph.edges)).all()
+    assert np.array_equal(flows.cuts[0], [1] * 50)
+
+
+def test_graphs_without_edges_stop_at_once():
+    flows = ue.flow([ue.Graph.from_edges([], n=n) for n in (0, 1, 5)], tolerance=0, record=range(6))
+    assert not flows.cuts.any() and not flows.steps.any()
+    assert (flows.stop_reason == "converged").all() and np.isfinite(flows.trajectory).all()
+
+
+def test_a_vertex_of_the_simplex_is_a_fixed_point(signed_graph):
+    vertex = np.eye(4)[[0, 3, 1]]
+    flows = ue.flow(signed_graph(6, 0.9), initial=vertex, **FIVE_STEPS)
+    assert flows.stop_reason == "converged" and (flows.trajectory == vertex).all()
+
+
+def test_halting_rounds_running_flows_and_skips_the_rest():
+    halt = threading.Event()
+    graphs = ue.random_graphs(50, 1 / 4, 300)
+    flows = ue.flow(graphs, halt=halt, progress=lambda done, total: halt.set())
+    skipped = flows.stop_reason == "skipped"
+    assert skipped.any() and not flows.cuts[skipped].any()
+    assert (flows.stop_reason == "halted").any() and flows.cuts[~skipped].min() > 150
+    assert (ue.flow(graphs[0], halt=halt).stop_reason == "skipped").all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"graphs": []}, "no graphs"),
+        ({"graphs": np.ones((3, 3))}, "from_matrix"),
+        ({"gene_size": 0}, "gene_size"),
+        ({"gene_size": 40}, "gene_size"),
+        ({"starts": 0}, "starts"),
+        ({"starts": 10**9}, "lower starts"),
+        ({"seed": -1}, "seed"),
+        ({"perturbation": 0.3}, "perturbation"),
+        ({"tolerance": float("nan")}, "tolerance"),
+        ({"updates": "gene"}, "did you mean 'genes'"),
+        ({"record": 5}, "range"),
+        ({"record": [3, 1]}, "ascending"),
+        ({"record": range(10**9)}, "recorded steps"),
+        ({"initial": np.ones((3, 4))}, "add up to 1"),
+        ({"initial": np.ones((6, 2)) / 2}, "3 genes, 4 alleles"),
+        ({"initial": [[1, 0, 0, 0], [1]]}, "3 genes, 4 alleles"),
+        ({"initial": np.ones((2, 3, 4)) / 4}, "set starts"),
+    ],
+)
+def test_mistakes_name_their_cause(arguments, cause):
+    with pytest.raises(ue.InputError, match=cause):
+        ue.flow(**{"graphs": ue.random_graphs(6, 0.5)} | arguments)
