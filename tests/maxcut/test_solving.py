@@ -176,6 +176,12 @@ def test_without_sweeps_the_network_finishes_the_replicas():
         assert best_move(graph, sides) <= 0 and graph.cut(sides) >= graph.cut(start)
 
 
+def test_light_edges_count_beside_very_heavy_ones():
+    for seed, shape in enumerate(ue.random_graphs(10, 1, 6)):
+        graph = ue.Graph.from_edges(shape.edges, np.random.default_rng(seed).choice([1, 10**9], 45))
+        assert best_move(graph, ue.solve_maxcut(graph, replicas=1).sides) <= 0
+
+
 def test_a_target_stops_the_search_and_one_out_of_reach_ends_too():
     (graph,) = ue.random_graphs(16, 0.5)
     assert ue.solve_maxcut(graph, target=optimum(graph)).stop_reason == "target"

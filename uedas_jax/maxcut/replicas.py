@@ -1,7 +1,7 @@
 """What the solvers' programs have in common."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
@@ -58,3 +58,10 @@ def sweep_work(graph: Graph) -> int:
 def unit_weights(graph: Graph) -> Graph:
     """The graph scaled so that its heaviest edge weighs ±1, out of reach of overflow."""
     return Graph(graph.n, graph.edges, graph.weights / np.abs(graph.weights).max(), graph.labels)
+
+
+def network_finish(graph: Graph, sides: NDArray, devices: Sequence[jax.Device] | None) -> NDArray:
+    """bool[k, n], improved by the discrete network in double precision and on any device."""
+    from uedas_jax.bmdga.networks import network
+
+    return network(graph, 1, len(sides), initial=sides, devices=devices).partitions[0].astype(bool)

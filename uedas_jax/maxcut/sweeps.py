@@ -31,7 +31,7 @@ from uedas_jax.engine.program import Tiling, Tree
 from uedas_jax.engine.scheduler import Batch, stream_batch
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.maxcut.neighbours import CHUNK, Neighbours, neighbours_of
-from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between, sweep_work
+from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between, network_finish, sweep_work
 
 LANES = 32  # replicas in a job: a bit each of a word, and 16 bits each of a cache line
 
@@ -184,9 +184,16 @@ def _visit(
     return lax.dynamic_update_index_in_dim(cells, cell, vertex, 0, allow_negative_indices=False)
 
 
+def _has_faint_edges(graph: Graph) -> bool:
+    """Whether many weights are so far below the largest that single precision may overlook them."""
+    sizes = np.abs(graph.weights)
+    return 10 * np.count_nonzero(sizes < sizes.max() * _TIE_MARGIN * 8) > len(sizes)
+
+
 class SweepAnnealer:
     def __init__(self, graph: Graph, devices: Sequence[jax.Device] | None) -> None:
         self._n, self._devices, self._lists = graph.n, devices, neighbours_of(graph)
+        self._faint_graph = graph if _has_faint_edges(graph) else None
         self._stride = max(4, _WORK_BETWEEN_CHECKS // sweep_work(graph))
 
     def run(self, round_: Round) -> Iterator[Finished]:
@@ -211,7 +218,7 @@ class SweepAnnealer:
                     yield Finished(replicas, self.finish(sides), None)
                 else:
                     taken = (self._unpacked(words)[: len(sides)] for words in snapshots[i])
-                    yield Finished(replicas, sides, taken if round_.record else None)
+                    yield Finished(replicas, self._refined(sides), taken if round_.record else None)
 
     def finish(self, sides: NDArray) -> NDArray:
         """bool[k, n], improved by the discrete network until no single move gains."""
@@ -222,7 +229,10 @@ class SweepAnnealer:
         jobs = Job(np.zeros((count, 2), np.uint32), np.zeros(count, np.int32), self._padded(packed), noise)
         for numbers, (improved, *_), _ in self._stream(jobs, False, threading.Event()):
             packed[numbers] = improved[:, : self._n]
-        return np.concatenate([self._unpacked(words) for words in packed])[: len(sides)]
+        return self._refined(np.concatenate([self._unpacked(words) for words in packed])[: len(sides)])
+
+    def _refined(self, sides: NDArray) -> NDArray:
+        return network_finish(self._faint_graph, sides, self._devices) if self._faint_graph else sides
 
     def _stream(self, jobs: Job, record: bool, halt: threading.Event) -> Iterator[Any]:
         def chosen(numbers: NDArray) -> Job:

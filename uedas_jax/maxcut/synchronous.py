@@ -12,14 +12,13 @@ from jax import lax
 from numpy.typing import NDArray
 
 from uedas_jax import streams
-from uedas_jax.bmdga.networks import network
 from uedas_jax.bmdga.products import product_matrix, rounded_up
 from uedas_jax.deferred import Array
 from uedas_jax.engine.devices import worker_devices
 from uedas_jax.engine.program import Tiling, Tree
 from uedas_jax.engine.scheduler import Batch, stream_batch
 from uedas_jax.graphs.graph import Graph
-from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between, unit_weights
+from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between, network_finish, unit_weights
 from uedas_jax.maxcut.sweeps import SweepAnnealer
 
 _LARGE = 2**17  # vertices from which a tile is narrow, to spare memory
@@ -181,5 +180,4 @@ class SynchronousSolver:
     def _finish(self, sides: NDArray) -> NDArray:
         if self._sweeper:
             return self._sweeper.finish(sides)
-        found = network(self._graph, 1, len(sides), initial=sides, devices=self._devices)
-        return found.partitions[0].astype(bool)
+        return network_finish(self._graph, sides, self._devices)
