@@ -134,10 +134,11 @@ def timed(flows, graphs, gene_size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="20 graphs a cell and one repetition")
-    count, repetitions = (20, 1) if parser.parse_args().quick else (200, 3)
+    count, repetitions = (20, 1) if parser.parse_args().quick else (200, 5)
     graphs = table_graphs(count, seed=0)
     print(f"{len(graphs)} graphs on {describe_devices()}; the best of {repetitions}")
     print("method  program    compile s  call s  steps/s   mean cut  ratio")
+    seconds_a_step = np.zeros(2)
     for gene_size in (1, 2):
         programs = {"Numba": numba_flows, "uedas_jax": our_flows}
         compiling = [timed(flows, graphs[:1], gene_size)[1] for flows in programs.values()]
@@ -148,6 +149,8 @@ def main():
         for name, cold, (rate, seconds, cut) in zip(programs, compiling, best, strict=True):
             figures = f"{cold:9.2f}  {seconds:6.2f}  {rate:8.2e}  {cut:8.2f}  {rate / best[0][0]:5.2f}"
             print(f"{gene_size}BGSC   {name:9}  {figures}")
+        seconds_a_step += [1 / rate for rate, _, _ in best]
+    print(f"Both flows together: {seconds_a_step[0] / seconds_a_step[1]:.2f} times Numba's speed")
 
 
 if __name__ == "__main__":

@@ -58,15 +58,19 @@ class Cuts:
     mean_fitness: NDArray | None = None
 
 
-def checked_problem(problem: Any, gene_size: Any) -> tuple[int, int]:
-    """The gene size and the number of genes."""
-    if not isinstance(problem, Graph | Polynomial):
+def _checked_size(problem: Any) -> int:
+    if not isinstance(problem, Problem):
         raise InputError(
             f"expected a Graph or a Polynomial, not {type(problem).__name__}; "
             "make a graph with read_graph, Graph.from_edges, Graph.from_networkx or Graph.from_matrix"
         )
+    return problem.n
+
+
+def checked_problem(problem: Any, gene_size: Any) -> tuple[int, int]:
+    """The gene size and the number of genes."""
     gene_size = whole_number("gene_size", gene_size, 1, MAX_GENE_SIZE)
-    genes = gene_count(problem.n, gene_size)
+    genes = gene_count(_checked_size(problem), gene_size)
     check_memory(genes * 2**gene_size, "gene_size", MAX_STATE)
     return gene_size, genes
 
@@ -120,12 +124,12 @@ class Jobs:
         self.problems: list[Problem] = list(problems) if is_listed else [problems]
         if not self.problems:
             raise InputError("there are no graphs; give one Graph or a list of them")
-        sizes, genes = zip(*(checked_problem(each, gene_size) for each in self.problems), strict=True)
-        self.gene_size: int = sizes[0]
-        self._genes = np.array(genes)
-        self.n = max(problem.n for problem in self.problems)
+        sizes = np.array([_checked_size(problem) for problem in self.problems])
+        self.gene_size, genes = checked_problem(self.problems[sizes.argmax()], gene_size)
+        self._sizes, self._genes = sizes, np.array([gene_count(n, self.gene_size) for n in sizes.tolist()])
+        self.n = int(sizes.max())
         self.shape = len(self.problems), whole_number("starts", starts, 1, 2**31)
-        self.psi_shape = *self.shape, max(genes), 2**self.gene_size
+        self.psi_shape = *self.shape, genes, 2**self.gene_size
         check_memory(math.prod(self.psi_shape), "starts, gene_size or the number of graphs")
         self._seed = seed_number(seed)
         self._first_graph = whole_number("first_graph", first_graph, 0, 2**62)
@@ -207,16 +211,18 @@ class Jobs:
         psi[..., :genes] = first.swapaxes(1, 2) * (np.arange(genes) < self._genes[graphs, None, None])
         if group.is_shared:
             return psi, details, None
-        distinct, repeats = np.unique(graphs, return_inverse=True)
-        problems: list[Any] = [self.problems[i] for i in distinct]
-        scales = [self.scales[i] for i in distinct]
+        # A lot holds consecutive jobs, so each graph's starts are neighbours.
+        distinct, repeats = np.unique(graphs, return_counts=True)
+        problems: list[Any] = [self.problems[i] for i in distinct.tolist()]
+        scales = [self.scales[i] for i in distinct.tolist()]
         cuts = own_cuts(problems, scales, self.gene_size, group.genes, group.dtype, group.entry)
-        return psi, details, jax.tree.map(lambda table: table[repeats], cuts)
+        if len(distinct) < len(graphs):
+            cuts = jax.tree.map(lambda table: table.repeat(repeats, axis=0), cuts)
+        return psi, details, cuts
 
     def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:
         partitions = bits_of(alleles, self.gene_size)[..., : self.n]
-        sizes = np.array([problem.n for problem in self.problems])
-        partitions *= np.arange(self.n) < sizes[:, None, None]
+        partitions *= np.arange(self.n) < self._sizes[:, None, None]
         if (
             self.shape[1] == 1
             and all(self._has_own_matrix)

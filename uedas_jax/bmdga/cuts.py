@@ -40,8 +40,10 @@ class Cut(NamedTuple):
     def evaluate(self, psi: jax.Array) -> tuple[jax.Array, jax.Array]:
         spins = kept(self.summarise(psi))
         fields = self.matrix.times(spins)
-        shares = fold(jnp.add, psi * self.inner) - fold(jnp.add, spins * fields) / 4
-        return self.constant + sum_rows(shares), self.inner + mix(self._spins / -2, fields)
+        shares, slopes = fold(jnp.add, spins * fields) / -4, mix(self._spins / -2, fields)
+        if len(spins) > 1:  # a gene of one bit has no edge inside
+            shares, slopes = shares + fold(jnp.add, psi * self.inner), slopes + self.inner
+        return self.constant + sum_rows(shares), slopes
 
     def gene_slopes(self, summaries: jax.Array, gene: jax.Array) -> jax.Array:
         return at(self.inner, gene, axis=1) + mix(self._spins / -2, self.matrix.gene_times(summaries, gene))
@@ -50,7 +52,7 @@ class Cut(NamedTuple):
 def cut_scale(graph: Graph) -> tuple[Scale, bool]:
     """The scale of the weights, and whether they are all one positive number."""
     weights, count = graph.weights, len(graph.weights)
-    if not count or (weights[0] > 0 and (weights == weights[0]).all()):
+    if not count or (weights[0] > 0 and not np.count_nonzero(weights != weights[0])):
         return Scale(float(weights[0]) if count else 1.0, count, 1.0, count, 0.0), True
     sizes = np.abs(weights, dtype=np.float64)
     # A power of two changes no digit, and keeps float32 far from its limits.
@@ -88,10 +90,11 @@ def _tabulate(
     """The tables of a `Cut` with the graphs first; and each edge's graph, ends, their places among
     the spins, and its entry in the matrix."""
     count, spins = len(graphs), spin_table(gene_size)
-    owners = np.repeat(np.arange(count, dtype=np.int32), [len(graph.weights) for graph in graphs])
+    sizes = np.array([len(graph.weights) for graph in graphs])
+    owners = np.repeat(np.arange(count, dtype=np.int32), sizes)
     ends = np.concatenate([graph.edges for graph in graphs]).T.copy()
-    units = np.array([scale.unit for scale in scales])
-    weights = np.concatenate([graph.weights for graph in graphs]) / units[owners]
+    weights = np.concatenate([graph.weights for graph in graphs], dtype=np.float64)
+    weights /= np.repeat([scale.unit for scale in scales], sizes)
     gene = ends // gene_size
     bit, cells = ends - gene * gene_size, owners * genes + gene
     inside = np.flatnonzero(gene[0] == gene[1])

@@ -97,7 +97,7 @@ def _step(course: Course, fitness: Fitness, move: Callable, stopping: Stopping, 
     mean, slopes = fitness.evaluate(psi)
     mean, gains = kept(mean), kept(advantages(psi, slopes))
     # An allele of probability zero never returns, so it offers nothing to wait for.
-    gap = sum_rows(fold(jnp.maximum, jnp.where(psi > 0, gains, 0)))
+    gap = sum_rows(fold(_larger, jnp.where(psi > 0, gains, 0)))
     converged = (gap <= stopping.gap) & (steps >= stopping.earliest) | (mean <= 0)
     reason = jnp.where(steps < stopping.max_steps, course.reason, MAX_STEPS)
     reason = kept(jnp.where(converged, CONVERGED, reason))
@@ -106,12 +106,17 @@ def _step(course: Course, fitness: Fitness, move: Callable, stopping: Stopping, 
     return Course(moved, steps + running, reason, _record(course, mean, marks))
 
 
+def _larger(first: jax.Array, second: Array) -> jax.Array:
+    """One instruction, where jnp.maximum takes three to pass on NaN."""
+    return jnp.where(first > second, first, second)
+
+
 def _replicate(psi: jax.Array, gains: jax.Array, mean: jax.Array, sums: jax.Array) -> jax.Array:
     """Equation (6) as an increment, which also takes back what rounding has added to each gene's sum."""
     moved = psi + psi * (gains * (1 / mean) + (1 - sums))
     # Underflow would end an allele for good, though it may later be the best.
     floor = jnp.finfo(psi.dtype).tiny * 2**24
-    return jnp.where(psi > 0, jnp.maximum(moved, floor), 0)
+    return jnp.where(psi > 0, _larger(moved, floor), 0)
 
 
 def _sweep(fitness: Fitness, by_component: bool, psi: jax.Array, mean: jax.Array) -> jax.Array:
