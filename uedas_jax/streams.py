@@ -19,6 +19,7 @@ STREAM_VERSION = 1
 # is the fastest on a CPU, because its two independent halves hide each other's latency.
 _ROUNDS = 12
 _KEY_ROUNDS = 20
+_KEYS_AT_ONCE = 2**14  # as many as keep NumPy's temporaries in the cache
 _ROTATIONS = ((10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20))
 _PARITY = np.uint32(0x1BD11BDA)
 _ZERO = np.uint32(0)
@@ -67,8 +68,14 @@ def job_keys(seed: ArrayLike, index: ArrayLike, purpose: Purpose, subindex: Arra
     seeds, indices, subindices = np.broadcast_arrays(
         *(np.atleast_1d(np.asarray(value, np.uint64)) for value in (seed, index, subindex))
     )
-    counter = (*_halves(indices), subindices.astype(np.uint32), np.uint32(purpose))
-    return np.stack(threefry((*_halves(seeds), _ZERO, _ZERO), counter, _KEY_ROUNDS)[:2], axis=-1)
+    keys = np.empty((len(seeds), 2), np.uint32)
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        part = slice(start, start + _KEYS_AT_ONCE)
+        counter = (*_halves(indices[part]), subindices[part].astype(np.uint32), np.uint32(purpose))
+        keys[part, 0], keys[part, 1], *_ = threefry(
+            (*_halves(seeds[part]), _ZERO, _ZERO), counter, _KEY_ROUNDS
+        )
+    return keys
 
 
 def derived_seed(seed: int, label: str) -> int:

@@ -31,7 +31,7 @@ def assert_agrees(algorithm, problem, plain_algorithm, fitness, iterations, **pl
     frequencies, hits = plain.simulate(plain_algorithm, fitness, problem.n, RUNS, iterations, **plain_options)
     assert_same_distribution(ours.evaluations_to_optimum, hits)
     for statistic in (lambda p: p[:, 0], lambda p: p.sum(1), lambda p: (p * (1 - p)).sum(1)):
-        assert_same_mean(statistic(ours.final_frequencies), statistic(frequencies))
+        assert_same_mean(*(statistic(p).round(7) for p in (ours.final_frequencies, frequencies)))
 
 
 @pytest.mark.parametrize("border", [None, "1/n"])

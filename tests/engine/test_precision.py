@@ -115,7 +115,7 @@ def test_pbils_mean_step_is_right_near_the_ends(alpha):
 @pytest.mark.parametrize("alpha", [1e-6, SMALLEST_RATE])
 @pytest.mark.parametrize(("level", "ones"), [(2**14, 0), (2**14, 1), (ONE - 2**14, 5), (ONE - 2**14, 4)])
 def test_pbils_rounding_has_no_bias(alpha, level, ones):
-    """Each rounding is averaged over its whole range, so the comparison can be far finer than any simulation."""
+    """Averaging each rounding over its whole range is far finer than any simulation."""
     algorithm, count = ue.PBIL(alpha), 2**15
     numbers = algorithm.numbers(1)
     rates, shares = np.unique(algorithm.rule.rate(numbers, (), np.arange(count)), return_counts=True)

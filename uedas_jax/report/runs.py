@@ -63,7 +63,7 @@ def plot_runtimes(*results: Runs) -> Figure:
 
 
 def plot_best_so_far(runs: Runs, band: float = 0.8) -> Figure:
-    """The median best fitness against evaluations, and the central `band` of runs. Needs `Record(best_at=…)`."""
+    """The median best fitness against evaluations, with a central `band`. Needs `Record(best_at=…)`."""
     if runs.best_so_far is None:
         raise InputError("no best-so-far curves were recorded; simulate with record=Record(best_at=[…])")
     tail = (1 - real_number("band", band, 0, 1)) / 2

@@ -1,4 +1,4 @@
-"""Record, for a plot, what was not recorded at first. A replay gives the same runs, whose lengths are known."""
+"""Replay runs, whose lengths are now known, to record what a plot needs."""
 
 import dataclasses
 

@@ -1,0 +1,47 @@
+# Each target first sets up what it needs in $(VENV). PYTHON must be 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+# A version specifier for JAX, such as ==0.11.2. Empty takes the newest that PYTHON supports.
+JAX ?=
+# "cuda" where an NVIDIA GPU answers; set ACCELERATOR=tpu on a TPU machine.
+ACCELERATOR ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda)
+
+BIN := $(VENV)/bin
+comma := ,
+install = $(BIN)/pip install --quiet --editable ".$(if $(strip $1),[$(strip $1)])" "jax$(JAX)"
+with_accelerator = $1$(if $(ACCELERATOR),$(comma)$(ACCELERATOR))
+
+.PHONY: figures test lint test-all benchmark
+
+figures: $(VENV)/.base
+	$(BIN)/uedas reproduce --out figures
+
+# The tests start many processes and simulate devices, so they stay on the CPU.
+test: $(VENV)/.test
+	JAX_PLATFORMS=cpu $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# PYENV_VERSION lets pyenv's shims answer, and is harmless without pyenv.
+test-all:
+	PYENV_VERSION=3.11 $(MAKE) test VENV=.venv-oldest PYTHON=python3.11 JAX="==0.10.2"
+	PYENV_VERSION=3.12 $(MAKE) test VENV=.venv-kernel PYTHON=python3.12 JAX="==0.11.2"
+	PYENV_VERSION=3.13 $(MAKE) test VENV=.venv-newest PYTHON=python3.13 JAX=
+
+benchmark: $(VENV)/.benchmark
+	for name in eda flows family features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(call install,$(ACCELERATOR))
+	touch $@
+
+$(VENV)/.test $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(call install,$(call with_accelerator,$*))
+	touch $@
