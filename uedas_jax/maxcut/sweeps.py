@@ -187,7 +187,7 @@ def _visit(
 def _has_faint_edges(graph: Graph) -> bool:
     """Whether many weights are so far below the largest that single precision may overlook them."""
     sizes = np.abs(graph.weights)
-    return 10 * np.count_nonzero(sizes < sizes.max() * _TIE_MARGIN * 8) > len(sizes)
+    return 10 * int(np.count_nonzero(sizes < sizes.max() * _TIE_MARGIN * 8)) > len(sizes)
 
 
 class SweepAnnealer:
