@@ -6,6 +6,12 @@ from .algorithms.selection import Truncation as Truncation
 from .algorithms.umda import UMDA as UMDA
 from .bmdga.flows import flow as flow
 from .bmdga.networks import network as network
+from .bmdga.polynomials import Polynomial as Polynomial
+from .bmdga.populations import finite_system as finite_system
+from .bmdga.sizes import many_step_population as many_step_population
+from .bmdga.sizes import one_step_population as one_step_population
+from .bmdga.states import expected_fitness as expected_fitness
+from .bmdga.states import is_attractor as is_attractor
 from .checks import InputError as InputError
 from .engine.cells import Cell as Cell
 from .engine.simulation import simulate as simulate
@@ -13,6 +19,7 @@ from .engine.simulation import simulate_cells as simulate_cells
 from .graphs.graph import Graph as Graph
 from .graphs.random import random_graphs as random_graphs
 from .graphs.reading import read_graph as read_graph
+from .maxcut.bound import maxcut_bound as maxcut_bound
 from .maxcut.solving import solve_maxcut as solve_maxcut
 from .problems.blocks import DeceptiveLeadingBlocks as DeceptiveLeadingBlocks
 from .problems.blocks import LeadingOnes as LeadingOnes
@@ -39,5 +46,6 @@ from .theory.bounds import lower_bound as lower_bound
 from .theory.bounds import paper_bound as paper_bound
 from .theory.chains import exact as exact
 from .theory.rare import estimate_rare as estimate_rare
+from .theory.sizing import guaranteed_size as guaranteed_size
 
 __version__: str

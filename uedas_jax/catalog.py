@@ -52,7 +52,7 @@ def build_problem(name: str, options: Mapping[str, Any]) -> Problem:
 
 def _build(name: str, factory: Factory, given: Mapping[str, Any], known: Mapping[str, Option]) -> Any:
     options = {one_of(f"{name} option", key, known): value for key, value in given.items()}
-    for parameter in inspect.signature(factory).parameters.values():
+    for parameter in _parameters(factory):
         if parameter.default is parameter.empty and parameter.name not in options:
             raise InputError(f"{name} needs {parameter.name}. {known[parameter.name].help}")
     return factory(**options)
@@ -85,8 +85,16 @@ def _descendants(base: type) -> Iterator[Any]:
 
 
 def _options(factory: Factory) -> dict[str, Option]:
-    parameters = inspect.signature(factory).parameters.values()
-    return {p.name: p.annotation.__metadata__[0] for p in parameters if hasattr(p.annotation, "__metadata__")}
+    return {
+        p.name: p.annotation.__metadata__[0]
+        for p in _parameters(factory)
+        if hasattr(p.annotation, "__metadata__")
+    }
+
+
+@functools.lru_cache(maxsize=64)
+def _parameters(factory: Factory) -> tuple[inspect.Parameter, ...]:
+    return tuple(inspect.signature(factory).parameters.values())
 
 
 def _add_noise(
