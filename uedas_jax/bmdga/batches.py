@@ -29,6 +29,7 @@ MAX_PROBABILITIES = 2**28  # held at once, over all jobs
 MAX_STATE = 2**24  # probabilities of one job, since a tile holds several copies for each slot
 SMALL_GRAPH = 128  # up to this many vertices a job brings its own matrix
 _GRAPHS_AT_ONCE = 128
+_WIDE_STATE = 2**18
 
 STOP_REASONS = ("skipped", "halted", "converged", "max_steps")
 SKIPPED, HALTED, CONVERGED, MAX_STEPS = range(4)
@@ -151,7 +152,7 @@ class Jobs:
         """uint32[jobs, count]: random words of each job's own, different for each gene size."""
         keys = streams.job_keys(self._seed, self._first_graph + graphs, purpose, self._first_start + starts)
         counter = np.arange(-(-count // 4), dtype=np.uint32)
-        words = streams.draw(keys.T[:, :, None], counter, np.uint32(self.gene_size))
+        words = streams.draw(list(keys.T[:, :, None]), counter, np.uint32(self.gene_size))
         return np.stack(words, axis=-1).reshape(len(keys), -1)[:, :count]
 
     def groups(self, dtypes: Sequence[type]) -> list[Group]:
@@ -167,6 +168,10 @@ class Jobs:
                 )
             members.setdefault(key, []).append(i)
         return [Group(np.array(numbers), *key[:-1]) for key, numbers in members.items()]
+
+    def fits_wide_tile(self, group: Group) -> bool:
+        """Whether many slots can share the fitness, in little memory even if most are idle."""
+        return group.is_shared and group.genes * 2**self.gene_size <= _WIDE_STATE
 
     def run(
         self,
@@ -209,7 +214,7 @@ class Jobs:
         # Padding genes have no probability at all, and so never move.
         psi = np.zeros((len(graphs), self.psi_shape[3], group.genes), group.dtype)
         psi[..., :genes] = first.swapaxes(1, 2) * (np.arange(genes) < self._genes[graphs, None, None])
-        if group.is_shared:
+        if group.entry is None:
             return psi, details, None
         # A lot holds consecutive jobs, so each graph's starts are neighbours.
         distinct, repeats = np.unique(graphs, return_counts=True)
@@ -266,7 +271,7 @@ def on_device(jobs: Tree) -> Tree:
 def store(whole: NDArray, places: tuple[NDArray, NDArray], rows: NDArray, gene_axis: int = 1) -> None:
     """Write jobs' rows to [graphs, starts, ...], where either side may have more padding genes."""
     genes = slice(min(whole.shape[gene_axis + 1], rows.shape[gene_axis]))
-    common = *[slice(None)] * (gene_axis - 1), genes
+    common: Any = *[slice(None)] * (gene_axis - 1), genes
     whole[*places, *common] = rows[:, *common]
 
 

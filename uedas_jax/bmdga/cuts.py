@@ -70,9 +70,9 @@ def own_cuts(
     entry: DTypeLike,
 ) -> Cut:
     """Small graphs on the first axis, padded to `genes`. The matrices travel with entries of type `entry`."""
-    tables, *edges, weights = _tabulate(graphs, scales, gene_size, genes)
+    tables, owners, ends, places, weights = _tabulate(graphs, scales, gene_size, genes)
     used = np.array([gene_count(graph.n, gene_size) for graph in graphs], np.int32)
-    matrices = own_matrices(used, gene_size, genes, *edges, weights.astype(entry))
+    matrices = own_matrices(used, gene_size, genes, owners, ends, places, weights.astype(entry))
     return Cut(matrices, *(table.astype(dtype) for table in tables))
 
 

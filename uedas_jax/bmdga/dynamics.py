@@ -79,7 +79,9 @@ class FlowProgram:
         def take_steps(course: Course) -> Course:
             if isinstance(steps, int):
                 return lax.fori_loop(0, steps, lambda _, course: step(course), course)
-            return lax.while_loop(has_work, lambda carry: (carry[0] + 1, step(carry[1])), (0, course))[1]
+            return lax.while_loop(
+                has_work, lambda carry: (carry[0] + 1, step(carry[1])), (jnp.int32(0), course)
+            )[1]
 
         course = as_one_function(take_steps, state.course) if is_native else take_steps(state.course)
         return state._replace(course=course)

@@ -81,7 +81,7 @@ def flow(
 
     def program(group: Group) -> FlowProgram:
         # A polynomial's step is many small operations, whose overhead a wide tile shares out.
-        is_wide = not isinstance(jobs.problems[group.members[0]], Graph)
+        is_wide = jobs.fits_wide_tile(group) and not isinstance(jobs.problems[group.members[0]], Graph)
         return FlowProgram(updates, is_wide, group.dtype is np.float64)
 
     def describe(graphs: NDArray, starts: NDArray, genes: int) -> tuple[NDArray, Stopping]:

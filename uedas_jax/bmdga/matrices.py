@@ -64,7 +64,9 @@ class SharedMatrix(NamedTuple):
             return total + at(self.weights, entry) * spin[0, 0]
 
         zeros = jnp.zeros(spins.shape[-1], spins.dtype)
-        return jnp.stack([lax.fori_loop(*ends, add, zeros) for ends in at(self.offsets, gene, axis=1)])
+        return jnp.stack(
+            [lax.fori_loop(low, high, add, zeros) for low, high in at(self.offsets, gene, axis=1)]
+        )
 
 
 def genes_at_once(gene_size: int) -> int:

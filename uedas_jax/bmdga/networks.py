@@ -78,7 +78,13 @@ def network(
     sweeps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
     dtypes, limit = [np.float64] * len(jobs.problems), np.int32(max_steps)
     reports = jobs.run(
-        lambda group: NetworkProgram(group.is_shared), dtypes, describe, limit, devices, halt, progress
+        lambda group: NetworkProgram(jobs.fits_wide_tile(group)),
+        dtypes,
+        describe,
+        limit,
+        devices,
+        halt,
+        progress,
     )
     for places, (last, sweeps_taken, reason) in reports:
         store(alleles, places, last)
@@ -98,11 +104,11 @@ class State(NamedTuple):
 class NetworkProgram:
     """A step is a sweep. It works in float64, where whole weights tie exactly."""
 
-    is_shared: bool
+    is_wide: bool
     x64 = True
 
     def tiling(self, device: jax.Device) -> Tiling:
-        return tiling(device, self.is_shared, accelerator_steps=1)
+        return tiling(device, self.is_wide, accelerator_steps=1)
 
     def start(self, jobs: Tree, shared: Tree) -> State:
         psi, _, own = on_device(jobs)

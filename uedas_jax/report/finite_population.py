@@ -35,5 +35,5 @@ def draw_finite_population(frame: pd.DataFrame) -> Figure:
         ylabel="Expected cut, with 95% interval",
         title=f"Mean of {frame.runs.iloc[0]} runs",
     )
-    cuts.legend(frameon=False, fontsize="small", loc="lower right")
+    cuts.legend(frameon=False, fontsize="small", loc="lower right", labelspacing=0.2)
     return figure
