@@ -82,6 +82,6 @@ if __name__ == "__main__":
         for cells, runs in [(1, 10**5)] if arguments.quick else [(1, 10**7), (1000, 10**4)]:
             measure_memory(cells, runs)
     if arguments.part != "memory":
-        for name in ["cGA"] if arguments.quick else SETUPS:
-            for runs in [20] if arguments.quick else [100, 1000]:
-                compare_speed(name, runs, repeats=1 if arguments.quick else 2)
+        cases = [("cGA", 20)] if arguments.quick else [("cGA", 100), ("cGA", 1000), ("PBIL", 100)]
+        for name, runs in cases:
+            compare_speed(name, runs, repeats=1 if arguments.quick else 2)

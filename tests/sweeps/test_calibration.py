@@ -75,13 +75,13 @@ def test_the_smallest_m_agrees_with_the_exact_chain(uedas):
 
 def test_the_largest_alpha_separates_success_from_failure():
     problem = ue.OneMax(8)
-    found = ue.calibrate(ue.PBIL(1, ue.Tournament(1)), problem, 0.8, tolerance=0.1)
+    found = ue.calibrate(ue.PBIL(1, ue.Tournament(1)), problem, 0.98, tolerance=0.1)
     low, high = found.interval
     assert found.guaranteed < low == found.verified and high < 1.2 * low
     rates = [
-        ue.simulate(ue.PBIL(alpha, ue.Tournament(1)), problem, 20_000).success.mean() for alpha in (low, high)
+        ue.simulate(ue.PBIL(alpha, ue.Tournament(1)), problem, 50_000).success.mean() for alpha in (low, high)
     ]
-    assert rates[0] > 0.8 > rates[1]
+    assert rates[0] > 0.98 > rates[1]
 
 
 @pytest.mark.parametrize(

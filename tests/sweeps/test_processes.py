@@ -43,6 +43,8 @@ def study(tmp_path_factory):
 
 def start(*arguments, before="", after="", **environment):
     command = [sys.executable, "-c", f"{before}\n{UEDAS}{after}\nsys.exit(status)", *map(str, arguments)]
+    # Compiling is most of a child's time, and results must not depend on how well it is done.
+    environment |= {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
 
 

@@ -94,8 +94,8 @@ def test_text_is_never_a_formula():
 def test_iohinspector_finds_the_same_runs_and_best_values(uedas, tmp_path, monkeypatch):
     import iohinspector
 
-    monkeypatch.setattr(exports, "_BITS_AT_ONCE", 2000)
-    study = {"runs": 25, "problem": {"name": "onemax", "n": 16}, "algorithm": {"name": "cga", "m": [4, 12]}}
+    monkeypatch.setattr(exports, "_BITS_AT_ONCE", 3000)
+    study = {"runs": 25, "problem": {"name": "onemax", "n": 16}, "algorithm": {"name": "cga", "m": [10, 20]}}
     summary = ue.sweep(study, tmp_path)
     assert uedas("export", tmp_path, "--format", "ioh")[0] == 0
     manager = iohinspector.DataManager()

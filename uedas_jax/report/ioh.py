@@ -10,7 +10,7 @@ import numpy as np
 import uedas_jax
 from uedas_jax.results.runs import Runs
 
-_FORMAT_VERSION = "0.3.18"  # of IOHexperimenter, whose files these imitate
+_FORMAT_VERSION = "0.4.2"  # of IOHexperimenter, whose files these imitate
 
 
 class Experiment(NamedTuple):
