@@ -178,7 +178,7 @@ class Executable:
     def compile(self) -> jax.stages.Compiled:
         with self._lock:
             if self._compiled is None:
-                here = jax.sharding.SingleDeviceSharding(self._device)
+                here = jax.sharding.make_single_device_sharding(self._device)
                 lowered = self.trace(in_shardings=here, out_shardings=here).lower()
                 self._compiled = lowered.compile(
                     compiler_options(self._device, self._tiling.whole_reductions)
