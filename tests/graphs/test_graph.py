@@ -117,3 +117,15 @@ def test_a_random_graph_depends_on_its_number_alone():
     assert np.array_equal(ue.random_graphs(30, 0.25, 1, seed=5, first=654)[0].edges, many[654].edges)
     assert not np.array_equal(ue.random_graphs(30, 0.25, 1, seed=6)[0].edges, many[0].edges)
     assert [len(ue.random_graphs(n, p)[0].edges) for n, p in ((9, 0), (9, 1), (1, 1))] == [0, 36, 0]
+
+
+def test_weights_and_labels_are_not_dropped_in_silence():
+    novel = nx.les_miserables_graph()
+    frame, total = nx.to_pandas_adjacency(novel), novel.size("weight")
+    assert ue.Graph.from_edges(nx.get_edge_attributes(novel, "weight")).total_weight == total
+    assert ue.Graph.from_matrix(frame).labels == tuple(novel)
+    assert ue.Graph.from_networkx(novel, weight=None).total_weight == novel.size()
+    with pytest.raises(ue.InputError, match="same order"):
+        ue.Graph.from_matrix(frame.sort_index())
+    with pytest.raises(ue.InputError, match="no edge has the attribute 'wieght'"):
+        ue.Graph.from_networkx(novel, weight="wieght")

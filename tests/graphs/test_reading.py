@@ -107,6 +107,10 @@ def test_options_settle_what_is_ambiguous(read):
         ("from,to,miles\na,b,5\n", 2, "--weight 'miles'"),
         ("7,8\n007,8\n", 3, "'7' and '007' look alike"),
         ("# nothing\n", 0, "no edges"),
+        ("A,B\nC,E\n", 4, "line 1.*--header"),
+        ("Roads;;;\n;;;\nIn km\nFrom;To;WEIGHT;\na;b;1,5;\nb;c;2;\n", 3, "above the header on line 4"),
+        ("Roads, 2024\nSource,Target\na,b\n", 6, "'Source' and 'Target' are read as vertices"),
+        ("from,to\na,b\nfrom,to\nb,c\n", 5, "'from' and 'to' are read as vertices"),
     ],
 )
 def test_notes(read, text, n, message):
@@ -141,7 +145,9 @@ def test_notes(read, text, n, message):
         ("from,to,cost,value\n", "both 'cost' and 'value'"),
         ("a,b\n#b,a\n", "line 2.*edge or a comment"),
         ('a,b\n"b,c\nc,d\n', "line 2.*quotation mark"),
-        ("My network\nfrom,to\na,b\n", "line 1.*comment"),
+        ("Network\na,b\nb,c\n", "line 1.*comment"),
+        (",a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", "adjacency matrix"),
+        ("0 1 1 0\n1 0 1 0\n1 1 0 1\n0 0 1 0\n", "line 1.*adjacency matrix"),
         ("graph [ node [ id 1 ", "not valid GML"),
         ("<graphml><graph>", "not valid GraphML"),
         ("a,é\n".encode("latin-1"), "UTF-8"),

@@ -29,6 +29,9 @@ _END_NAMES = (
 _NUMBERED_END = re.compile(r"(node|vertex|id|name|user|gene|protein|person|actor|character)[\W_]*[12ab]")
 _SNAP_COUNTS = re.compile(r"^# *Nodes: *(\d{1,100}),?\s+Edges: *(\d{1,100})", re.MULTILINE)
 _NUMBER = re.compile(NUMBER)
+_NUMERIC = r"[-+.,]*\d[-+.,\deE]*"  # with any decimal or thousands marks
+_TITLE_ROWS = 10
+_NO_MATRIX = "An adjacency matrix needs the Matrix Market format or, in Python, Graph.from_matrix"
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"  # 007 is a name
 
 
@@ -43,6 +46,9 @@ def without_attributes(text: str) -> str:
 
 
 def read_edge_list(table: Table, text: str, weight: str | None, header: bool | None) -> Listing:
+    if header is not False:
+        table = _without_title(table)
+    _refuse_labelled_matrix(table)
     header = _has_header(table) if header is None else header and len(table) > 0
     names, rows = (table.row(0), table[1:]) if header else ([], table)
     ends = _named_ends(names) or _first_unnamed(names)
@@ -66,12 +72,33 @@ def read_edge_list(table: Table, text: str, weight: str | None, header: bool | N
         encoded = texts.take(np.arange(len(texts)).reshape(2, -1).T.ravel()).dictionary_encode()
         pairs, labels = encoded.indices.to_numpy().reshape(-1, 2), tuple(encoded.dictionary.to_pylist())
         _note_lookalikes(labels)
+        _note_stray_header(labels, [names[end] for end in ends] if names else ["source", "target"])
     if counts := _SNAP_COUNTS.search(text, 0, 10_000):
         pairs, labels = _apply_counts(pairs, labels, check_size(int(counts[1])), int(counts[2]))
     column = _weight_column(rows, names, ends, weight)
     if not len(rows):
         note("the file lists no edges")
     return Listing(pairs, None if column is None else rows.weights(column), labels, line_of=rows.line_of)
+
+
+def _without_title(table: Table) -> Table:
+    """From the header on, if the rows above it are not shaped like edges."""
+    widths = table[:_TITLE_ROWS].widths
+    for row, width in enumerate(widths):
+        if _named_ends(table.row(row)):
+            if not row or width in widths[:row] or not _has_header(table[row:]):
+                break
+            note(f"what stands above the header on line {table.line_of(row)} is skipped")
+            return table[row:]
+    return table
+
+
+def _refuse_labelled_matrix(table: Table) -> None:
+    """It would pass for edges between the numbers in its first two columns."""
+    first, rest = table.row(0), table[1:]
+    is_square = len(first) == len(table) > (3 if first and first[0] else 2)
+    if is_square and rest.column(0).to_pylist() == first[1:]:
+        raise InputError(f"from line {table.line_of(0)} on, this looks like a matrix. {_NO_MATRIX}")
 
 
 def _named_ends(names: list[str]) -> tuple[int, ...]:
@@ -99,7 +126,7 @@ def _has_header(table: Table) -> bool:
     if any(pc.any(pc.is_in(rest.column(end), names)).as_py() for end in ends):
         return "weight" in map(str.lower, first) or (bool(_named_ends(first)) and len(first[ends[0]]) > 1)
     heads_numbers = len(rest) and any(
-        matches(rest[:100].column(i), r"[-+.,\deE]+").all() for i in range(len(first))
+        matches(rest[:100].column(i), _NUMERIC).all() for i in range(len(first))
     )
     if _named_ends(first) or heads_numbers or "weight" in map(str.lower, first):
         return True
@@ -133,6 +160,14 @@ def _note_lookalikes(labels: Sequence[Hashable]) -> None:
             return
 
 
+def _note_stray_header(labels: Sequence[Hashable], names: list[str]) -> None:
+    """Joined files repeat their header, and a title that is shaped like an edge hides it."""
+    lowered = {name.lower() for name in names}
+    found = [label for label in labels if str(label).lower() in lowered]
+    if len(found) == 2:
+        note(f"{found[0]!r} and {found[1]!r} are read as vertices; a header belongs on the first line only")
+
+
 def _apply_counts(
     pairs: NDArray, labels: Sequence[Hashable], n: int, count: int
 ) -> tuple[NDArray, Sequence[Hashable]]:
@@ -156,9 +191,10 @@ def _weight_column(rows: Table, names: list[str], ends: tuple[int, ...], weight:
         found = find_weight(list(others), weight, lambda name: _is_numeric(rows, others[name]))
         return None if found is None else others[found]
     if width > 3:
-        rows.require(rows.widths <= 3, "which field is the weight? Use --weight 3, say, or --weight none")
+        question = "which field is the weight? Use --weight 3, say, or --weight none"
+        rows.require(rows.widths <= 3, f"{question}. {_NO_MATRIX}" if len(rows) == width else question)
     return 2 if width == 3 else None
 
 
 def _is_numeric(rows: Table, column: int) -> bool:
-    return bool(matches(rows[:100].column(column), r"[-+.,\deE]+").any())
+    return bool(matches(rows[:100].column(column), _NUMERIC).any())

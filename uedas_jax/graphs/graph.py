@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -88,11 +88,13 @@ class Graph:
         n: int | None = None,
         sum_duplicates: bool = False,
     ) -> "Graph":
-        """The graph with these (u, v) or (u, v, weight) rows. Weights default to 1.
+        """The graph with these (u, v) or (u, v, weight) rows, or a dict {(u, v): weight}.
 
-        With `n`, the vertices are 0 … n − 1. Without it they are the labels that occur: whole numbers in
-        ascending order, anything else in order of appearance.
+        Weights default to 1. With `n`, the vertices are 0 … n − 1. Without it they are the labels that
+        occur: whole numbers in ascending order, anything else in order of appearance.
         """
+        if isinstance(edges, dict) and weights is None:  # a networkx edge view is a Mapping too
+            weights = np.fromiter(edges.values(), object)
         try:
             rows = np.asarray(edges) if hasattr(edges, "__array__") else np.array(_as_tuples(edges), object)
         except (TypeError, ValueError):
@@ -112,14 +114,33 @@ class Graph:
         return cls.from_listing(Listing(pairs, weights, labels), sum_duplicates)
 
     @classmethod
-    def from_networkx(cls, graph: Any, weight: str = "weight", *, sum_duplicates: bool = False) -> "Graph":
+    def from_networkx(
+        cls, graph: Any, weight: str | None = "weight", *, sum_duplicates: bool = False
+    ) -> "Graph":
         """The vertices of a networkx graph, in its order. An edge without the attribute weighs 1."""
-        return cls.from_listing(Listing.of_networkx(graph, weight), sum_duplicates)
+        listing = Listing.of_networkx(graph, weight)
+        has_it = (weight in attributes for *_, attributes in graph.edges(data=True))
+        if weight not in ("weight", None) and len(listing.pairs) and not any(has_it):
+            raise InputError(f"no edge has the attribute {weight!r}; for weights of 1, pass weight=None")
+        return cls.from_listing(listing, sum_duplicates)
 
     @classmethod
     def from_matrix(cls, matrix: Any, *, sum_duplicates: bool = False) -> "Graph":
-        """The graph of a symmetric matrix, dense or scipy sparse; or, when summing, of W + Wᵀ."""
-        return cls.from_listing(Listing.of_matrix(matrix), sum_duplicates)
+        """The graph of a symmetric matrix, dense or scipy sparse; or, when summing, of W + Wᵀ.
+
+        A pandas frame names the vertices by its index.
+        """
+        listing = Listing.of_matrix(matrix)
+        if hasattr(matrix, "columns"):
+            names = matrix.index.tolist()
+            # Read from a file, the column names are text even where the index holds numbers.
+            if list(map(str, names)) != list(map(str, matrix.columns)) or len(set(names)) < len(names):
+                raise InputError(
+                    "a frame's index and columns must name each vertex once, in the same order; "
+                    "to ignore the names, pass frame.to_numpy()"
+                )
+            listing = replace(listing, labels=tuple(names))
+        return cls.from_listing(listing, sum_duplicates)
 
 
 def _as_tuples(edges: Iterable[Sequence[Any]]) -> list[NDArray]:

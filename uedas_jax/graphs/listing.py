@@ -87,7 +87,7 @@ class Listing:
     line_of: Callable[[int], int] | None = None
 
     @classmethod
-    def of_networkx(cls, graph: Any, weight: str) -> "Listing":
+    def of_networkx(cls, graph: Any, weight: str | None) -> "Listing":
         import networkx as nx
 
         if not isinstance(graph, nx.Graph):
