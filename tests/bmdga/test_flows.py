@@ -92,6 +92,8 @@ def test_float32_neither_stalls_nor_leaves_the_simplex_nor_lowers_the_mean():
     assert (np.diff(double.mean_fitness) >= -1e-10).all()
     assert (double.cuts >= double.mean_fitness[..., -1] - 1e-10).all()
     assert np.array_equal(single.psi, ue.flow(graphs, record=True).psi)
+    lean = ue.flow(graphs, record=marks, trajectory=False)
+    assert lean.trajectory is None and np.array_equal(lean.mean_fitness, single.mean_fitness)
 
 
 def test_a_flow_stops_at_the_first_step_within_the_tolerance(signed_graph):

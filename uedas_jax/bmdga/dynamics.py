@@ -31,7 +31,7 @@ class Course(NamedTuple):
     psi: Array
     steps: Array
     reason: Array  # HALTED while the job runs
-    records: Any  # ψ and Pf, [records + 1, ..., slots], NaN until written; the last row takes later steps
+    records: Any  # Pf and perhaps ψ, [records + 1, ..., slots], NaN until written; the last row is spare
 
 
 class State(NamedTuple):
@@ -46,6 +46,7 @@ class FlowProgram:
 
     updates: str
     is_wide: bool
+    records_psi: bool
     x64: bool
 
     def tiling(self, device: jax.Device) -> Tiling:
@@ -54,7 +55,8 @@ class FlowProgram:
     def start(self, jobs: Tree, shared: Tree) -> State:
         psi, stopping, own = on_device(jobs)
         zeros, marks = jnp.zeros(psi.shape[-1], jnp.int32), len(shared[0])
-        records = [jnp.full((marks + 1, *like.shape), jnp.nan, psi.dtype) for like in (psi, zeros) if marks]
+        shapes = [zeros.shape, psi.shape] if self.records_psi else [zeros.shape]
+        records = [jnp.full((marks + 1, *shape), jnp.nan, psi.dtype) for shape in shapes if marks]
         return State(Course(psi, zeros, zeros + HALTED, records), stopping, own)
 
     def advance(self, state: State, shared: Tree, steps: int | jax.Array) -> State:
@@ -125,7 +127,8 @@ def _sweep(fitness: Fitness, by_component: bool, psi: jax.Array, mean: jax.Array
     """Update the genes in order, each from the state that those before it left."""
 
     def update(gene: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        psi, summaries, mean = carry
+        updated, summaries, mean = carry
+        # Were the gene read from the array that is written, XLA would copy all of it for each gene.
         slopes, old = fitness.gene_slopes(summaries, gene), at(psi, gene, axis=1)
 
         def mean_at(new: jax.Array) -> jax.Array:
@@ -142,7 +145,8 @@ def _sweep(fitness: Fitness, by_component: bool, psi: jax.Array, mean: jax.Array
             return put(put(now, share, allele), pair - share, 0)
 
         new = lax.fori_loop(1, len(old), move_component, old) if by_component else replicated(old)
-        return put(psi, new, gene, axis=1), put(summaries, fitness.summarise(new), gene, axis=1), mean_at(new)
+        summaries = put(summaries, fitness.summarise(new), gene, axis=1)
+        return put(updated, new, gene, axis=1), summaries, mean_at(new)
 
     carry = psi, fitness.summarise(psi), mean
     return lax.fori_loop(jnp.int32(0), jnp.int32(psi.shape[1]), update, carry)[0]
@@ -161,7 +165,7 @@ def _record(course: Course, mean: jax.Array, marks: jax.Array) -> list[jax.Array
                 at(value, slot, axis=value.ndim - 1)[None, ..., None],
                 (at(rows, slot), *[jnp.int32(0)] * (value.ndim - 1), slot),
             )
-            for record, value in zip(records, (course.psi, mean), strict=True)
+            for record, value in zip(records, (mean, course.psi), strict=False)
         ]
 
     return lax.fori_loop(jnp.int32(0), jnp.int32(len(mean)), write, course.records)

@@ -35,6 +35,7 @@ def flow(
     updates: str = "synchronous",
     initial: ArrayLike | None = None,
     record: bool | Sequence[int] = False,
+    trajectory: bool = True,
     first_graph: int = 0,
     first_start: int = 0,
     halt: threading.Event | None = None,
@@ -56,6 +57,7 @@ def flow(
         initial: ψ to start from, [genes, alleles], [starts, …] or [graphs, starts, …].
         record: True keeps the last ψ. Ascending steps, such as `range(100)`, also keep ψ and the mean
             fitness after each of them; a flow that has stopped repeats its last.
+        trajectory: False keeps only the mean fitness at those steps, which needs far less memory.
         first_graph, first_start: The numbers of the first graph and start, to replay or extend a batch.
         halt: Once set, running flows are rounded as they stand and no more are started.
         progress: Called with the jobs done and the jobs in all.
@@ -67,7 +69,8 @@ def flow(
     tolerance, updates = real_number("tolerance", tolerance, 0, 1e6), one_of("updates", updates, UPDATES)
     if max_steps is not None:
         max_steps = whole_number("max_steps", max_steps, 0, _MOST_STEPS)
-    marks = _marks(record, jobs)
+    marks = _marks(record, jobs, trajectory)
+    records_psi = bool(trajectory and len(marks))
     if initial is not None:
         given = jobs.for_each_job(distributions(initial, jobs.n, jobs.gene_size, "initial"), axes=2)
         spread = 0.0
@@ -82,7 +85,7 @@ def flow(
     def program(group: Group) -> FlowProgram:
         # A polynomial's step is many small operations, whose overhead a wide tile shares out.
         is_wide = jobs.fits_wide_tile(group) and not isinstance(jobs.problems[group.members[0]], Graph)
-        return FlowProgram(updates, is_wide, group.dtype is np.float64)
+        return FlowProgram(updates, is_wide, records_psi, group.dtype is np.float64)
 
     def describe(graphs: NDArray, starts: NDArray, genes: int) -> tuple[NDArray, Stopping]:
         rule = Stopping(*(column[graphs] for column in stopping))
@@ -94,8 +97,9 @@ def flow(
     last = np.zeros(jobs.psi_shape[:-1], np.int32)
     steps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
     recorded = {} if record is False else {"psi": np.zeros(jobs.psi_shape)}
-    if len(marks):
+    if records_psi:
         recorded["trajectory"] = np.zeros((*jobs.shape, len(marks), *jobs.psi_shape[2:]))
+    if len(marks):
         recorded["mean_fitness"] = np.zeros((*jobs.shape, len(marks)))
     units, shifts = np.array([(scale.unit, scale.shift) for scale in jobs.scales]).T[..., None]
     for places, (best, course) in jobs.run(program, dtypes, describe, marks, devices, halt, progress):
@@ -104,19 +108,21 @@ def flow(
         if recorded:
             store(recorded["psi"], places, course.psi.swapaxes(1, 2))
         if course.records:
-            states, means = _repeat_last(*course.records)
-            store(recorded["trajectory"], places, states.swapaxes(2, 3), gene_axis=2)
+            means, *states = _repeat_last(course.records)
+            if states:
+                store(recorded["trajectory"], places, states[0].swapaxes(2, 3), gene_axis=2)
             recorded["mean_fitness"][places] = means * units[places[0]] - shifts[places[0]]
     return jobs.result(last, steps, reasons, **recorded)
 
 
-def _marks(record: Any, jobs: Jobs) -> NDArray:
+def _marks(record: Any, jobs: Jobs, trajectory: bool) -> NDArray:
     if isinstance(record, bool):
         return np.zeros(0, np.int32)
     if not isinstance(record, Sequence | np.ndarray) or np.isscalar(record):
         raise InputError(f"record must be True, False or a list of steps such as range(100), not {record!r}")
     copies = max(math.prod(jobs.shape), _TILE_COPIES)
-    check_memory(len(record) * copies * math.prod(jobs.psi_shape[2:]), "the number of recorded steps")
+    size = math.prod(jobs.psi_shape[2:]) if trajectory else 1
+    check_memory(len(record) * copies * size, "the number of recorded steps")
     marks = np.array([whole_number("a recorded step", step, 0, _MOST_STEPS) for step in record], np.int32)
     if (np.diff(marks) <= 0).any():
         raise InputError("the steps to record must be ascending")
@@ -149,7 +155,8 @@ def _precision(problem: Problem, scale: Scale, spread: float, tolerance: float) 
     return np.float32 if isinstance(problem, Graph) and is_safe else np.float64
 
 
-def _repeat_last(states: NDArray, means: NDArray) -> tuple[NDArray, NDArray]:
+def _repeat_last(records: list[NDArray]) -> list[NDArray]:
+    means = records[0]
     written = (~np.isnan(means)).sum(axis=1, keepdims=True)
     rows = np.arange(len(means))[:, None], np.minimum(np.arange(means.shape[1] - 1), written - 1)
-    return states[rows], means[rows]
+    return [record[rows] for record in records]
