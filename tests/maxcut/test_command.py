@@ -60,6 +60,12 @@ def test_ctrl_c_prints_and_saves_the_best_cut_so_far(uedas, petersen, tmp_path, 
     assert nx.cut_size(shape, [name for name in shape if sides[name]]) == result["cut"] >= 10
 
 
+def test_a_later_method_s_limit_is_checked_before_the_first_runs(uedas, tmp_path):
+    (tmp_path / "graph").write_text("2000000 1\n1 2 1\n")
+    status, output, error = uedas("maxcut", tmp_path / "graph", "--method", "all")
+    assert (status, output, error.count("\n")) == (2, "", 1) and "replicas must be at most 50" in error
+
+
 @pytest.mark.parametrize("text", ["0 0\n", "1 0\n"])
 def test_a_graph_without_edges_has_cut_zero(uedas, tmp_path, text):
     (tmp_path / "graph").write_text(text)

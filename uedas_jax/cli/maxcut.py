@@ -23,6 +23,7 @@ from uedas_jax.report.spreadsheets import as_cell
 _METHODS = "anneal, gradient, 1bgsc, 2bgsc, 12bgsc or 2dnn. To compare several, use commas or 'all'."
 _FORMATS = "rudy (Gset, Biq Mac), dimacs, mtx, edgelist, gml or graphml. By default the contents decide."
 _SIDES_SHOWN = 24
+_SLOW_FLOWS = 500_000  # edges × replicas
 
 
 def _option(metavar: str, purpose: str, *names: str) -> Any:
@@ -54,9 +55,9 @@ def maxcut(
     from uedas_jax.cli.options import parse_number
     from uedas_jax.maxcut.bound import prepare_bound
     from uedas_jax.maxcut.search import ctrl_c_as_event
-    from uedas_jax.maxcut.settings import METHODS, Settings, check_graph
+    from uedas_jax.maxcut.settings import FLOW_GENE_SIZES, METHODS, Settings, check_graph
 
-    names = ",".join(method or ["anneal"]).split(",")
+    names = ",".join(method or ["anneal"]).lower().split(",")
     goal = None if target is None else parse_number("target", target)
     plans = dict.fromkeys(
         Settings.checked(name, replicas, seed, time_limit, goal, steps)
@@ -69,8 +70,15 @@ def maxcut(
 
         check_figure_path(plot)
     graph = _read(file, file_format, sum_duplicates=sum_duplicates, weight=weight, header=header)
-    check_graph(graph, replicas)
+    for plan in plans:
+        check_graph(graph, replicas, plan.method)
     prove_bound = prepare_bound(graph) if bound else None
+    has_flows = any(plan.method in FLOW_GENE_SIZES for plan in plans)
+    if has_flows and not (time_limit or steps) and len(graph.edges) * replicas > _SLOW_FLOWS:
+        note(
+            "On a graph this large the paper's flows can take many minutes; --replicas, --steps or "
+            "--time-limit shortens them, and Ctrl-C gives the best cut so far."
+        )
 
     start_jax()
     from uedas_jax.maxcut.solving import solve_maxcut

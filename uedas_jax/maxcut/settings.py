@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from uedas_jax.checks import InputError, one_of, real_number, seed_number, whole_number
 from uedas_jax.graphs.graph import Graph
 
-METHODS = ("anneal", "gradient", "1bgsc", "2bgsc", "12bgsc", "2dnn")
+FLOW_GENE_SIZES = {"1bgsc": (1,), "2bgsc": (2,), "12bgsc": (1, 2)}
+PAPERS_METHODS = (*FLOW_GENE_SIZES, "2dnn")
+METHODS = ("anneal", "gradient", *PAPERS_METHODS)
 MAX_STEPS = 2**26
 MAX_REPLICAS = 2**18
 MAX_SPINS = 2**31  # vertices × replicas
+# The paper's methods hold two probabilities a vertex, which must stay within the limits of `flow`.
+MAX_PAPERS_SPINS, MAX_PAPERS_VERTICES = 10**8, 8 * 10**6
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,16 @@ class Settings:
         )
 
 
-def check_graph(graph: Graph, replicas: int = 1) -> None:
+def check_graph(graph: Graph, replicas: int = 1, method: str = "anneal") -> None:
     if not isinstance(graph, Graph):
         raise InputError(
             f"expected a Graph, not {type(graph).__name__}; "
             "make one with read_graph, Graph.from_edges, Graph.from_networkx or Graph.from_matrix"
         )
-    if graph.n * replicas > MAX_SPINS:
-        raise InputError(f"with {graph.n:,} vertices, replicas must be at most {MAX_SPINS // graph.n:,}")
+    if method in PAPERS_METHODS and graph.n > MAX_PAPERS_VERTICES:
+        raise InputError(f"{method} takes at most {MAX_PAPERS_VERTICES:,} vertices; use anneal")
+    spins = MAX_PAPERS_SPINS if method in PAPERS_METHODS else MAX_SPINS
+    if graph.n * replicas > spins:
+        raise InputError(
+            f"for {method} on {graph.n:,} vertices, replicas must be at most {spins // graph.n:,}"
+        )

@@ -16,10 +16,9 @@ from uedas_jax.graphs.graph import Graph
 from uedas_jax.maxcut.contraction import Contraction, contract
 from uedas_jax.maxcut.replicas import SNAPSHOTS, Round, Solver, sweep_work
 from uedas_jax.maxcut.search import Search, Solution, Trace, ctrl_c_as_event
-from uedas_jax.maxcut.settings import MAX_STEPS, Settings, check_graph
+from uedas_jax.maxcut.settings import FLOW_GENE_SIZES, MAX_STEPS, PAPERS_METHODS, Settings, check_graph
 from uedas_jax.maxcut.sweeps import SweepAnnealer
 
-_GENE_SIZES = {"1bgsc": (1,), "2bgsc": (2,), "12bgsc": (1, 2)}
 _FLOW_STEPS = 200_000
 _TARGET_PATIENCE = 64  # without a time limit, give up on a target at this many times the default length
 # In the units of `sweep_work`: a round costs the host about the first, and a default run at most the second.
@@ -53,13 +52,13 @@ def solve_maxcut(
         progress: Called with the work done and the work in all.
     """
     settings = Settings.checked(method, replicas, seed, time_limit, target, steps)
-    check_graph(graph, settings.replicas)
+    check_graph(graph, settings.replicas, settings.method)
     with contextlib.nullcontext(halt) if halt else ctrl_c_as_event() as interrupt:
         search = Search(graph, settings.replicas, time_limit, target, interrupt, progress)
-        if settings.method in ("anneal", "gradient") or not graph.weights.any():
-            _run_rounds(search, settings, record, devices)
-        else:
+        if settings.method in PAPERS_METHODS and graph.weights.any():
             _run_papers(search, settings, record, devices)
+        else:
+            _run_rounds(search, settings, record, devices)
         return search.solution(settings.method)
 
 
@@ -135,7 +134,7 @@ def _run_papers(
 
     graph, cap = search.graph, settings.steps or _FLOW_STEPS
     marks = np.unique(np.geomspace(1, cap, SNAPSHOTS).round().astype(int))
-    gene_sizes, means = _GENE_SIZES.get(settings.method, (2,)), []
+    gene_sizes, means = FLOW_GENE_SIZES.get(settings.method, (2,)), []
     for i, gene_size in enumerate(gene_sizes):
 
         def tick(done: int, total: int, i: int = i) -> None:
@@ -146,7 +145,7 @@ def _run_papers(
         if settings.method == "2dnn":
             found = network(*arguments, **shared)
         else:
-            found = flow(*arguments, record=marks.tolist() if record else False, **shared)
+            found = flow(*arguments, record=marks.tolist() if record else False, trajectory=False, **shared)
         begun = np.flatnonzero(found.stop_reason[0] != "skipped")
         search.offer(begun, found.partitions[0, begun].astype(bool))
         search.steps = max(search.steps, int(found.steps.max()))

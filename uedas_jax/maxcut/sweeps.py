@@ -14,7 +14,7 @@ can make it unstable.
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,10 +22,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from numpy.typing import NDArray
 
 from uedas_jax import streams
+from uedas_jax.bmdga.loops import as_one_function, at, put
 from uedas_jax.deferred import Array
 from uedas_jax.engine.program import Tiling, Tree
 from uedas_jax.engine.scheduler import Batch, stream_batch
@@ -98,7 +98,7 @@ class SweepProgram:
                 stop = jnp.minimum(stop, -(-(slot + 1) * state.steps // SNAPSHOTS))
             is_annealing = old.taken < state.steps
             stop = jnp.where(is_annealing, stop, old.taken + 1)
-            cells = _as_one_function(_sweeps, old.cells, old.taken, stop, state[-3:], neighbours)
+            cells = as_one_function(_sweeps, old.cells, old.taken, stop, state[-3:], neighbours)
             snapshots = old.snapshots
             if self.record:
                 is_due = (jnp.arange(SNAPSHOTS) >= slot)[:, None] & is_annealing
@@ -123,15 +123,6 @@ def _packed(cells: jax.Array) -> jax.Array:
     return lax.reduce(bits, np.uint32(0), lax.bitwise_or, (1,))
 
 
-def _as_one_function(function: Callable, *arguments: Any) -> jax.Array:
-    """Has XLA compile nested loops into one native function, rather than dispatch each operation."""
-    return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
-
-
-def _at(rows: jax.Array, index: jax.Array) -> jax.Array:
-    return lax.dynamic_index_in_dim(rows, index, keepdims=False, allow_negative_indices=False)
-
-
 def _as_float(word: jax.Array) -> jax.Array:
     return lax.bitcast_convert_type(word, jnp.float32)
 
@@ -149,7 +140,7 @@ def _sweeps(cells: jax.Array, first: jax.Array, stop: jax.Array, job: Tree, list
 
         def visit(vertex: jax.Array, cells: jax.Array) -> jax.Array:
             row = (vertex + np.uint32(1)) * multiplier >> np.uint32(32 - _NOISE_BITS)
-            return _visit(cells, vertex, lists, schedule, _at(noise, row))
+            return _visit(cells, vertex, lists, schedule, at(noise, row))
 
         return lax.fori_loop(np.uint32(0), lists.count, visit, cells)
 
@@ -160,17 +151,17 @@ def _visit(
     cells: jax.Array, vertex: jax.Array, lists: Neighbours, schedule: jax.Array, noise: jax.Array
 ) -> jax.Array:
     heat, temperature, rate, inertia, loudness = schedule
-    first_chunk, end_chunk, *constants = _at(lists.vertices, vertex)
+    first_chunk, end_chunk, *constants = at(lists.vertices, vertex)
     half_sum, half_norm, warmth, echo, sluggishness, gain = map(_as_float, constants)
 
     def add_chunk(chunk: jax.Array, total: jax.Array) -> jax.Array:
-        words = list(_at(lists.chunks, chunk))
+        words = list(at(lists.chunks, chunk))
         pairs = zip(words[:CHUNK], map(_as_float, words[CHUNK:]), strict=True)
-        a, b, c, d = (jnp.where(_at(cells, column) < 0, weight, np.float32(0)) for column, weight in pairs)
+        a, b, c, d = (jnp.where(at(cells, column) < 0, weight, np.float32(0)) for column, weight in pairs)
         return total + ((a + b) + (c + d))
 
     # The vertex's own terms start the sum. Were they added after it, XLA would copy the row lane by lane.
-    own = _at(cells, vertex)
+    own = at(cells, vertex)
     pull = heat * half_norm * (temperature + warmth - inertia * sluggishness)
     push = half_norm * (heat * echo - _TIE_MARGIN)
     total = (own & np.int16(2**15 - 1)).astype(jnp.float32) * (pull / _HALF)
@@ -181,7 +172,7 @@ def _visit(
     zero = np.float32(1.5 * 2**23 + _HALF)
     cell = mean * _HALF + jnp.where(mean > loudness * noise, zero + 2**15, zero)
     cell = lax.bitcast_convert_type(cell, jnp.int32).astype(jnp.int16)
-    return lax.dynamic_update_index_in_dim(cells, cell, vertex, 0, allow_negative_indices=False)
+    return put(cells, cell, vertex)
 
 
 def _has_faint_edges(graph: Graph) -> bool:
