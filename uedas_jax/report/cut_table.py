@@ -78,12 +78,15 @@ def _latex(caption: str, table: Table) -> str:
     lines = [" & ".join(header) + r" \\"]
     for i, row in enumerate(table[1:]):
         starts_block = i == 0 or (row[0] and table[0][0] == "p")
-        lines += [r"\midrule"] * bool(starts_block) + [" & ".join(row) + r" \\"]
+        # The paper's values go on a line of their own, or the table would be wider than a page.
+        ours, _, papers = zip(*(cell.replace(" (", "\n(").partition("\n") for cell in row), strict=True)
+        lines += [r"\midrule"] * bool(starts_block) + [" & ".join(ours) + r" \\"]
+        lines += [" & ".join(papers) + r" \\[2pt]"] * any(papers)
     text = "\n".join(
         [
             r"\begin{table*}",
             r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{caption.replace('G(n, p)', '$G(n, p)$')}.}}",
+            rf"\caption{{{caption.replace('G(n, p)', '$G(n, p)$')}.}}\medskip",
             rf"\begin{{tabular}}{{{_alignment(table)}}}",
             r"\toprule",
             *lines,
@@ -92,4 +95,4 @@ def _latex(caption: str, table: Table) -> str:
             r"\end{table*}",
         ]
     )
-    return text.replace("±", r"$\pm$").replace("−", "$-$")
+    return text.replace(" ± ", r"\,$\pm$\,").replace("−", "$-$")
