@@ -51,6 +51,11 @@ def test_a_curve_that_stays_at_the_target_gives_a_wide_interval():
     assert found.interval[0] <= 20 and found.interval[1] >= 200
 
 
+def test_only_sizes_that_suit_the_initial_frequencies_are_tried():
+    found = search_on(lambda m: float(m > 33), ue.CGA(10, initial=0.3), np.random.default_rng(0)).run()
+    assert found.interval == (40, 40)
+
+
 def test_a_target_out_of_reach_is_refused():
     with pytest.raises(ue.InputError, match=r"no m as far as 500 .* Raise limit"):
         search_on(lambda m: 0.5, ue.CGA(2), np.random.default_rng(0), limit=500).run()

@@ -6,6 +6,7 @@ import typer
 
 from uedas_jax.cli.console import JsonFlag, SeedOption, note, print_fields, print_json, start_jax
 from uedas_jax.cli.options import Setup, parse_number, with_setup
+from uedas_jax.cli.size import STAND_INS, readable_size
 
 
 def _option(metavar: str, purpose: str) -> Any:
@@ -32,7 +33,7 @@ def calibrate(
 
     texts = {"runs": runs, "limit": limit, "max_evaluations": max_evaluations}
     options = {name: None if text is None else parse_number(name, text) for name, text in texts.items()}
-    algorithm, problem = setup.algorithm(m=2, alpha=1, rho=1), setup.problem()
+    algorithm, problem = setup.algorithm(**STAND_INS), setup.problem()
     search = Search(
         algorithm, problem, confidence, seed, coverage=coverage, tolerance=tolerance, stop=stop, **options
     )
@@ -51,6 +52,7 @@ def calibrate(
         "confidence": confidence,
     }
     total = sum(trial.runs for trial in found.trials)
+    low, high = found.interval
     if as_json:
         sizes = {
             name: found.value,
@@ -62,21 +64,16 @@ def calibrate(
         trials = {"seed": seed, "runs": total, "trials": [trial._asdict() for trial in found.trials]}
         print_json(subject | sizes | bounds | trials)
     else:
-        low, high = found.interval
         lines = {
             name: f"{found.value:.9g}  ({100 * coverage:g}% interval {low:.9g} to {high:.9g})",
-            "proved bound demands": "does not apply"
-            if found.guaranteed is None
-            else f"{found.guaranteed:.6g}",
-            "paper's rule demands": "does not apply" if found.paper is None else f"{found.paper:.6g}",
+            "proved bound demands": _demand(found.guaranteed),
+            "paper's rule demands": _demand(found.paper),
             "runs": f"{total:,} in {len(found.trials)} trials  (seed {seed})",
         }
         print_fields(subject | lines)
-    if (
-        any(
-            trial.budget_hits and trial.value >= found.interval[0] and trial.value <= found.interval[1]
-            for trial in found.trials
-        )
-        and stop != "budget"
-    ):
+    if stop != "budget" and any(trial.budget_hits and low <= trial.value <= high for trial in found.trials):
         note("Some runs were cut off and count as failures, so the answer depends on --max-evaluations.")
+
+
+def _demand(size: float | None) -> str:
+    return "does not apply" if size is None else readable_size(size)

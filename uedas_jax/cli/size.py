@@ -14,6 +14,9 @@ from uedas_jax.theory.advantages import least_advantage
 from uedas_jax.theory.bounds import check_covered, tournaments
 from uedas_jax.theory.sizing import check_confidence, size_from
 
+# For what a command finds. This m suits any decimal initial frequency, so it is never what gets blamed.
+STAND_INS = {"m": 10**8, "alpha": 1, "rho": 1}
+
 
 @with_setup
 def size(
@@ -25,8 +28,7 @@ def size(
 ) -> None:
     """Find the m or alpha that provably gives a success probability."""
     check_confidence(confidence)
-    # The stand-ins are ignored. This m suits any initial frequency, so that it is never what gets blamed.
-    algorithm, problem = setup.algorithm(m=10**8, alpha=1, rho=1), setup.problem()
+    algorithm, problem = setup.algorithm(**STAND_INS), setup.problem()
     check_covered(algorithm, problem)
     name = "m" if isinstance(algorithm, CGA) else "alpha"
     if name in setup.algorithm_options:
@@ -40,12 +42,12 @@ def size(
         "problem": repr(problem),
         "confidence": confidence,
     }
-    sizes, lines = {name: proved, f"paper_{name}": printed}, {name: _readable(proved)}
+    sizes, lines = {name: proved, f"paper_{name}": printed}, {name: readable_size(proved)}
     if name == "alpha":
         subject["tournaments"] = count = tournaments(algorithm)
-        sizes["alpha_over_lambda"], lines["alpha / lambda"] = proved / count, _readable(proved / count)
+        sizes["alpha_over_lambda"], lines["alpha / lambda"] = proved / count, readable_size(proved / count)
     if printed:
-        lines[f"paper's {name}"] = f"{_readable(printed)}  (not proved)"
+        lines[f"paper's {name}"] = f"{readable_size(printed)}  (not proved)"
     if as_json:
         print_json(subject | sizes | advantage_keys(least))
     else:
@@ -56,7 +58,7 @@ def size(
         )
 
 
-def _readable(value: int | float) -> str:
+def readable_size(value: int | float) -> str:
     """Rounded the safe way: m up and alpha down."""
     if isinstance(value, int) and value < 10**12:
         return str(value)

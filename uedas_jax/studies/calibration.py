@@ -10,6 +10,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,14 @@ def calibrate(
     return search.run(progress)
 
 
+def _m_step(algorithm: Algorithm, n: int) -> int:
+    """Without borders, m times each initial frequency must be whole."""
+    if algorithm.border is not None:
+        return 1
+    frequencies = np.unique(algorithm.initial_frequencies(n)).tolist()
+    return math.lcm(*(Fraction(p).limit_denominator(algorithm.full_level).denominator for p in frequencies))
+
+
 class Search:
     """Checks its arguments when made, and simulates when run."""
 
@@ -124,14 +133,15 @@ class Search:
         most = min(256 * self.runs, MOST_RUNS) if options["runs"] is None else options["runs"]
         self._most_runs = whole_number("runs", most, self.runs, MOST_RUNS)
         limit = max(1000, 32 * problem.n) if options["limit"] is None else options["limit"]
-        self._top = self._rung(real_number("limit", limit, 2, 1 / SMALLEST_RATE))
+        self._m_step = _m_step(algorithm, problem.n) if self.parameter == "m" else 1
+        self._top = self._rung(real_number("limit", limit, max(2, self._m_step), 1 / SMALLEST_RATE))
         self._cell(0)
         self.low, self.high = -1, self._top + 1  # rungs shown to be too low, and high enough
         self._trials: list[tuple[int, Trial]] = []
 
     def value(self, rung: int) -> float:
         if self.parameter == "m":
-            return (rung + 1) * (2 if self.algorithm.border is None else 1)
+            return (rung + 1) * self._m_step
         return float(f"{10 ** (-rung / _RATES_A_DECADE):.3g}")
 
     def _rung(self, size: float) -> int:
