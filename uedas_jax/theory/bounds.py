@@ -4,6 +4,7 @@ Each locus has odds of failure ε_d = exp(−scale × exponent_d), where the sca
 exponent depends on H_d alone. Sums are taken in logarithms, so that neither P nor 1 − P is lost.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -56,7 +57,7 @@ def success_bound(algorithm: Algorithm, problem: Problem, paper: bool = False) -
 
 def bound_from(algorithm: Algorithm, least: LeastAdvantage, paper: bool) -> Bound:
     """The same for an algorithm that `check_covered` has passed, from H_d that is already known."""
-    exponents, counts = locus_exponents(algorithm, least, paper)
+    exponents, counts = locus_exponents(isinstance(algorithm, CGA), least, paper)
     scale = algorithm.m / 2 if isinstance(algorithm, CGA) else tournaments(algorithm) / (2 * algorithm.alpha)  # type: ignore[attr-defined]
     return (_product if paper else union)(scale * exponents, counts)
 
@@ -84,11 +85,12 @@ def tournaments(algorithm: Algorithm) -> int:
     return algorithm.rule.samples // 2
 
 
-def locus_exponents(algorithm: Algorithm, least: LeastAdvantage, paper: bool) -> tuple[NDArray, NDArray]:
+@functools.lru_cache(4)  # a sweep asks again for each cell
+def locus_exponents(is_cga: bool, least: LeastAdvantage, paper: bool) -> tuple[NDArray, NDArray]:
     """The distinct exponents, ascending, and how many loci have each."""
     advantages, counts = np.unique(least.values, return_counts=True)
     t = np.minimum(2 * advantages, 1)
-    if isinstance(algorithm, CGA):
+    if is_cga:
         with np.errstate(divide="ignore"):
             return 2 * np.arctanh(t), counts  # ln(H / (1 − H))
     return np.log1p(t) if paper else pbil_exponent(t), counts

@@ -37,7 +37,7 @@ def check_confidence(confidence: float) -> None:
 
 def size_from(algorithm: Algorithm, least: LeastAdvantage, confidence: float, paper: bool) -> int | float:
     """The same for checked arguments, from H_d that is already known."""
-    exponents, counts = locus_exponents(algorithm, least, paper)
+    exponents, counts = locus_exponents(isinstance(algorithm, CGA), least, paper)
     if exponents[0] < _SMALLEST_EXPONENT:
         raise InputError(
             "the smallest H_d is within 1e-300 of ½, so m or 1/alpha would exceed 1e300; lower n"
