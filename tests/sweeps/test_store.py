@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import uedas_jax as ue
 from uedas_jax.studies import store_writer
+from uedas_jax.studies.contents import content_digest
 from uedas_jax.studies.pieces import Piece, Shard
 from uedas_jax.studies.study import read_study
 
@@ -79,6 +81,11 @@ def test_a_smaller_study_keeps_the_rest(whole, copy, tmp_path):
     assert sweep(study([10], 30), copy) == 0
     ue.sweep(study([10], 30), tmp_path / "fresh")
     assert_same_results(copy, tmp_path / "fresh")
+    assert sweep(study([20], 5), copy) == 0
+    for summary in (False, True):
+        kept, original = ue.load(copy, summary, everything=True), ue.load(whole, summary)
+        kept = kept[original.columns].sort_values("m", kind="stable", ignore_index=True)
+        assert_frame_equal(kept, original)
     assert sweep(study(), copy) == 0
     assert_same_results(copy, whole)
 
@@ -160,10 +167,12 @@ def test_another_budget_is_another_cell(whole, copy):
     frame = ue.load(copy)
     assert frame.groupby("max_evaluations").evaluations.max().to_dict() == {20: 20, 40: 40}
     assert sweep(study(), copy) == 0
+    summary = ue.load(copy, summary=True, everything=True)
+    assert len(summary) == 9 and summary.lower_bound.isna().equals(summary.max_evaluations <= 40)
     assert_same_results(copy, whole)
 
 
-def test_a_changed_graph_or_fitness_is_refused(tmp_path, monkeypatch):
+def test_a_changed_graph_or_fitness_is_refused(uedas, tmp_path, monkeypatch):
     graph = tmp_path / "graph.txt"
     graph.write_text("3 2\n1 2 1\n2 3 1\n")
     on_graph = study([6], 5, problem={"name": "maxcut", "graph": str(graph)})
@@ -182,6 +191,35 @@ def test_a_changed_graph_or_fitness_is_refused(tmp_path, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(ue.InputError, match="has changed"):
             patch.setattr(f"swept_fitness.{name}", value)
             ue.sweep(custom, tmp_path / "custom")
+
+    # As another JAX would have left it.
+    path = tmp_path / "custom" / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["contents"] = dict.fromkeys(manifest["contents"], "other")
+    manifest["cells"][0]["settings"]["content"], manifest["machines"][0]["packages"]["jax"] = "other", "0.9.1"
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(ue.InputError, match=r"install jax==0\.9\.1"):
+        ue.sweep(custom, path.parent)
+    assert "install jax==0.9.1" in uedas("export", path.parent, "--format", "ioh")[2]
+    assert len(ue.load(path.parent)) == 5 and uedas("export", path.parent)[0] == 0
+
+
+def test_a_random_key_is_part_of_a_fitness():
+    keys = map(jax.random.key, (0, 0, 1))
+    problems = [ue.Custom(lambda x, key=key: x.sum() + jax.random.key_data(key)[1], 4) for key in keys]
+    first, same, other = map(content_digest, problems)
+    assert first == same != other
+
+
+def test_a_folder_without_runs_takes_any_study(tmp_path):
+    with store_writer.Writer(tmp_path, Shard(), pytest.fail).claim(read_study(study()), lambda entries: None):
+        pass
+    assert sweep(study([6], 5, seed=1), tmp_path) == 5
+
+
+def test_merged_combinations_get_the_most_runs():
+    (entry,) = read_study(study([6], "10 * c", variables={"c": [1, 3, 2]})).entries.values()
+    assert entry.runs == 30
 
 
 def test_a_second_writer_on_the_same_work_is_refused(whole, tmp_path):
@@ -232,6 +270,7 @@ def test_a_store_of_format_version_1_opens(tmp_path):
     frame = ue.load(FIXTURE / "store")
     assert_frame_equal(frame[expected.columns].map(str).astype(str), expected)
     summary = pd.read_csv(FIXTURE / "store" / "summary.csv")
+    summary["lower_bound"] = summary.lower_bound.mask(summary.budget_hits > 0)
     names = ["seed", "runs", "success_rate", "success_interval_low", "median_evaluations", "lower_bound"]
     assert_frame_equal(ue.load(FIXTURE / "store", summary=True)[names], summary[names])
 

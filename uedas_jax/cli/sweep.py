@@ -59,7 +59,10 @@ def sweep(
     if outcome.summary is None:
         note(f"The shard that finishes last writes {SUMMARY}. If all have ended, run the sweep again.")
     if others := outcome.store.other_cells():
-        note(f"{others:,} cells of earlier studies are kept in {out}, and are not in this summary.")
+        note(
+            f"{others:,} cells of earlier studies are kept but are not in this summary. "
+            f"ue.load({str(out)!r}, everything=True) includes them."
+        )
     if cut_off := sum(
         row["budget_hits"] > 0 and row.get("stop") != "budget" for row in outcome.summary or ()
     ):

@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from uedas_jax.report.style import COLOURS, as_text, new_figure
+from uedas_jax.report.success_curves import PAPER_STYLE, PROVED_STYLE
 from uedas_jax.report.sweep_tables import SIZES, Demands, SweepTable
 
 MOST_PANELS = 12
 _MOST_LABELS = 10
-_BOUNDS = {"lower_bound": ("proved bound", "--"), "paper_bound": ("paper's formula", ":")}
+_BOUNDS = {"proved bound": PROVED_STYLE, "paper's formula": PAPER_STYLE}
 
 
 def plot_curves(table: SweepTable, x: str | None, y: str) -> Figure | None:
@@ -42,10 +43,8 @@ def plot_curves(table: SweepTable, x: str | None, y: str) -> Figure | None:
         for (label, own), colour in zip(series, _colours(len(series)), strict=True):
             points = own.points(name, y)
             _draw(axes, points, colour, label)
-            for bound, (title, style) in _BOUNDS.items():
-                if points[bound].notna().any():
-                    axes.plot(points.x, points[bound], style, color=colour, linewidth=1)
-                    keys[title] = style
+            bounds = points.lower_bound, points.paper_bound
+            keys |= _draw_bounds(axes, points.x, bounds, colour if len(series) > 1 else None)
         if _looks_logarithmic(part.rows[name].astype(float)):
             _log_scale(axes, "x")
         _finish(axes, part.title(), name, y, keys)
@@ -124,10 +123,7 @@ def plot_needed(needed: pd.DataFrame) -> Figure | None:
         series, keys = panel.groupby("series", sort=False), {}
         for (label, own), colour in zip(series, _colours(len(series)), strict=True):
             _draw(axes, own.rename(columns={"n": "x", "needed": "y"}), colour, label)
-            for bound, (title, style) in zip(("proved", "paper"), _BOUNDS.values(), strict=True):
-                if own[bound].notna().any():
-                    axes.plot(own.n, own[bound], style, color=colour, linewidth=1.2)
-                    keys[title] = style
+            keys |= _draw_bounds(axes, own.n, (own.proved, own.paper), colour if len(series) > 1 else None)
         _log_scale(axes, "x", "y")
         _finish(axes, "", "n", f"{parameter} for {100 * panel.target.iloc[0]:g}% success", keys)
     return figure
@@ -172,6 +168,16 @@ def _draw(axes: Axes, points: pd.DataFrame, colour: Any, label: str) -> None:
     axes.fill_between(points.x, points.low, points.high, color=colour, alpha=0.25, linewidth=0)
 
 
+def _draw_bounds(axes: Axes, x: pd.Series, bounds: Sequence[pd.Series], colour: Any) -> dict[str, Any]:
+    """In their series' colour, or for None in their own. Returns their styles for the legend."""
+    keys = {}
+    for values, (title, style) in zip(bounds, _BOUNDS.items(), strict=True):
+        if values.notna().any():
+            keys[title] = style if colour is None else style | {"color": "0.3", "linewidth": 1.1}
+            axes.plot(x, values, **keys[title] | ({} if colour is None else {"color": colour}))
+    return keys
+
+
 def _looks_logarithmic(values: pd.Series) -> bool:
     steps = np.diff(np.unique(values))
     return (
@@ -206,7 +212,7 @@ def _finish(axes: Axes, title: str, x: str, y: str, keys: dict[str, Any]) -> Non
     lines = axes.get_legend_handles_labels()[0]
     shown = np.unique(np.linspace(0, len(lines) - 1, min(len(lines), _MOST_LABELS)).round().astype(int))
     handles = [lines[i] for i in shown]
-    handles += [Line2D([], [], linestyle=style, color="0.3", label=label) for label, style in keys.items()]
+    handles += [Line2D([], [], label=label, **style) for label, style in keys.items()]
     labels = [str(handle.get_label()) for handle in handles]
     if len(labels) > 7 or any(len(label) > 30 for label in labels):
         # A large legend would hide the curves, so it goes below them.

@@ -35,7 +35,10 @@ class SweepTable:
         return [column.name for column in columns if column.notna().all()]
 
     def measure(self, name: str | None) -> str:
-        results = self.rows.loc[:, "runs":].dropna(axis=1, how="all").select_dtypes("number")
+        columns = self.rows.loc[:, "runs":].drop(columns="stream_version")
+        results = columns.dropna(axis=1, how="all").select_dtypes("number")
+        if name in columns and name not in results:
+            raise InputError(f"{name} has no numbers to plot (see summary.csv); choose another --y")
         if name is not None:
             return one_of("result", name, results)
         return next(name for name in _USUAL_MEASURES if name in results)
@@ -88,9 +91,10 @@ class SweepTable:
 
             ends = first(points.high, shift=1), first(points.low)
             low, high = ends[::-1] if size in _RATES else ends
-            rows.append(
-                {"n": n, "needed": first(points.y), "low": low, "high": high} | demands(part.index[0])
-            )
+            demanded = demands(part.index[0])
+            if part.budget_hits.any():  # the bounds promise nothing within a budget
+                demanded = dict.fromkeys(demanded, np.nan)
+            rows.append({"n": n, "needed": first(points.y), "low": low, "high": high} | demanded)
         return pd.DataFrame(rows)
 
     def checked_parameter(self, name: str) -> str:

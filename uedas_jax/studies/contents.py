@@ -2,11 +2,13 @@
 
 import hashlib
 import inspect
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uedas_jax.deferred import Array, jax
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.custom import Custom
 from uedas_jax.problems.maxcut import MaxCut
@@ -24,13 +26,29 @@ def content_digest(problem: Problem) -> str | None:
     if isinstance(problem, MaxCut):
         parts = [problem.n, problem.graph.edges, problem.graph.weights]
     elif isinstance(problem, Custom):
-        parts = [_program(problem), *problem.data["constants"]]
+        parts = [_program(problem), *map(_numbers, problem.data["constants"])]
     else:
         return None
     digest = hashlib.sha256()
     for part in map(np.asarray, parts):
         digest.update(repr(part.shape).encode() + part.tobytes())
     return digest.hexdigest()[:32]
+
+
+def upgrade_advice(manifest: dict[str, Any]) -> str:
+    """A second line for the message that a digest has changed, if another JAX could be the cause."""
+    used = [machine["packages"]["jax"] for machine in manifest["machines"]]
+    if not used or metadata.version("jax") in used:
+        return ""
+    return (
+        f"\nAnother JAX may trace the same fitness differently; if so, install jax=={used[-1]} again. "
+        "ue.load, plots and the CSV export work with any version."
+    )
+
+
+def _numbers(constant: Array) -> Array:
+    is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(constant) if is_key else constant
 
 
 def _program(problem: Custom) -> bytes:

@@ -17,6 +17,7 @@ from uedas_jax.report.spreadsheets import as_cell
 from uedas_jax.results.record import LAST_CHECKPOINT, Record
 from uedas_jax.results.runs import Runs
 from uedas_jax.streams import STREAM_VERSION
+from uedas_jax.studies.contents import content_digest, upgrade_advice
 from uedas_jax.studies.entries import Columns, Entry, columns_of
 from uedas_jax.studies.rebuilding import algorithm_of, options_of, problem_of
 from uedas_jax.studies.store import Store
@@ -67,7 +68,12 @@ class IohExport:
     def _rebuilt(self, entry: Entry) -> Cell:
         key = repr((entry.parameters["problem"], options_of(entry, "problem")))
         if key not in self._problems:
-            self._problems[key] = problem_of(entry)
+            self._problems[key] = problem = problem_of(entry)
+            if content_digest(problem) != entry.settings["content"]:
+                raise InputError(
+                    f"{problem!r} has changed since the sweep, so its runs cannot be replayed; "
+                    f"restore it, or use --format csv{upgrade_advice(self.store.manifest)}"
+                )
         problem = self._problems[key]
         if abs(problem.optimum or 0) >= 2**1023:
             raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")

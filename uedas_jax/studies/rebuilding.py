@@ -8,7 +8,6 @@ from uedas_jax import catalog
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.checks import InputError
 from uedas_jax.problems.base import Problem
-from uedas_jax.studies.contents import content_digest
 from uedas_jax.studies.entries import Entry
 from uedas_jax.theory.sizing import guaranteed_size
 
@@ -25,10 +24,7 @@ def algorithm_of(entry: Entry) -> Algorithm:
 
 
 def problem_of(entry: Entry) -> Problem:
-    problem = catalog.build_problem(entry.parameters["problem"], options_of(entry, "problem"))
-    if content_digest(problem) != entry.settings["content"]:
-        raise InputError(f"{problem!r} has changed since the sweep, so its runs cannot be replayed")
-    return problem
+    return catalog.build_problem(entry.parameters["problem"], options_of(entry, "problem"))
 
 
 def demanded_sizes(entry: Entry, confidence: float) -> dict[str, float]:

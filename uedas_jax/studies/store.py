@@ -1,5 +1,6 @@
 """Reading a sweep's folder. docs/store-format.md describes it; nothing here writes to it."""
 
+import dataclasses
 import itertools
 import json
 import warnings
@@ -21,22 +22,25 @@ from uedas_jax.studies.summaries import summary_row
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
+_RULES = ("stop", "max_evaluations", "record")
 _RUNS_AT_ONCE = 2**21
 _FRAME_ROWS = 2**17
 
 Note = Callable[[str], None]
 
 
-def load(folder: str | Path, summary: bool = False) -> pd.DataFrame:
+def load(folder: str | Path, summary: bool = False, everything: bool = False) -> pd.DataFrame:
     """The stored results of the study that was last swept into this folder.
 
     Args:
         summary: Give a row for each finished cell, as in summary.csv, instead of a row for each run.
+        everything: Also give the cells and runs that only earlier studies asked for. The columns `stop`,
+            `max_evaluations` and `record` then tell cells of equal parameters apart.
 
     Example:
         >>> load("results").groupby("m").success.mean()
     """
-    store = Store.for_reading(folder, warnings.warn)
+    store = Store.for_reading(folder, warnings.warn, everything)
     if summary:
         return pd.DataFrame(store.summary())
     return pd.concat(store.frames(), ignore_index=True)
@@ -51,6 +55,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         version = manifest["format_version"]
         if version == FORMAT_VERSION:
             manifest["cells"] = [Entry(**cell) for cell in manifest["cells"]]
+            manifest["earlier_cells"] = [Entry(**cell) for cell in manifest.get("earlier_cells", ())]
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} is damaged or is not a sweep's. If it is one, delete it and sweep again: no run is lost"
@@ -70,10 +75,12 @@ class Store:
         self._places: dict[str, list[tuple[Piece, Path, int]]] = defaultdict(list)  # with the first row
 
     @classmethod
-    def for_reading(cls, folder: str | Path, note: Note) -> "Store":
+    def for_reading(cls, folder: str | Path, note: Note, everything: bool = False) -> "Store":
         store = cls(Path(folder), read_manifest(Path(folder)))
         for path in store.scan():
             note(f"{path} is damaged and was left out. Sweep again to recompute it.")
+        if everything:
+            store.entries = list(store._all_entries())
         if not any(map(store.stored, store.entries)):
             raise InputError(f"{folder} holds no runs yet")
         if unfinished := len(store.unfinished()):
@@ -81,6 +88,14 @@ class Store:
                 f"{unfinished:,} of {len(store.entries):,} cells are unfinished. Sweep again to finish them."
             )
         return store
+
+    def _all_entries(self) -> Iterator[Entry]:
+        """The cells of every study, each up to its last stored run."""
+        for entry in [*self.entries, *self.manifest["earlier_cells"]]:
+            if places := self._places.get(entry.id):
+                shown = {name: entry.settings[name] for name in _RULES if name in entry.settings}
+                runs = max(piece.first_run + piece.runs for piece, _, _ in places)
+                yield dataclasses.replace(entry, parameters=entry.parameters | shown, runs=runs)
 
     def scan(self) -> list[Path]:
         """Take in the files that are new, and return those of them that are damaged."""

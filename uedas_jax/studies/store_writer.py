@@ -20,6 +20,7 @@ from uedas_jax.checks import InputError
 from uedas_jax.report.spreadsheets import as_cell
 from uedas_jax.streams import STREAM_VERSION
 from uedas_jax.studies import piece_files
+from uedas_jax.studies.contents import upgrade_advice
 from uedas_jax.studies.entries import Columns, Entry
 from uedas_jax.studies.pieces import Piece, Shard
 from uedas_jax.studies.store import FORMAT_VERSION, MANIFEST, PIECES, SUMMARY, Note, Store, read_manifest
@@ -38,7 +39,7 @@ def compatible_manifest(folder: Path, study: Study) -> dict[str, Any] | None:
         if (folder / SUMMARY).exists() and not (folder / PIECES).is_dir():
             raise InputError(f"{folder} has a {SUMMARY} that is not a sweep's; use another folder")
         return None
-    manifest = read_manifest(folder)
+    manifest, advice = read_manifest(folder), ""
     if manifest["stream_version"] != STREAM_VERSION:
         cause = f"random-stream version {manifest['stream_version']}, and this release has {STREAM_VERSION}"
     elif manifest["seed"] != study.seed:
@@ -46,10 +47,14 @@ def compatible_manifest(folder: Path, study: Study) -> dict[str, Any] | None:
     elif changed := [
         label for label, digest in study.contents.items() if manifest["contents"].get(label, digest) != digest
     ]:
-        cause = f"{changed[0]}, whose graph or fitness (as JAX traces it) has changed since"
+        cause, advice = f"{changed[0]}, whose graph or fitness has changed since", upgrade_advice(manifest)
     else:
         return manifest
-    raise InputError(f"{folder} holds results for {cause}; they cannot be mixed, so use another folder")
+    if not any((folder / PIECES).glob("*.parquet")):
+        return None  # as after a mistake in the fitness that ended the first sweep
+    raise InputError(
+        f"{folder} holds results for {cause}; they cannot be mixed, so use another folder{advice}"
+    )
 
 
 class Writer:
@@ -178,8 +183,10 @@ def _manifest(study: Study, old: dict[str, Any] | None, add_bounds: Callable[[li
         "contents": {},
         "machines": [],
         "cells": [],
+        "earlier_cells": [],
     }
-    bounds = {entry.id: entry.bounds for entry in old["cells"]}
+    known = [*old["cells"], *old["earlier_cells"]]
+    bounds = {entry.id: entry.bounds for entry in known}
     entries = list(study.entries.values())
     for entry in entries:
         entry.bounds = bounds.get(entry.id, {})
@@ -195,4 +202,5 @@ def _manifest(study: Study, old: dict[str, Any] | None, add_bounds: Callable[[li
         "contents": old["contents"] | study.contents,
         "machines": old["machines"],
         "cells": entries,
+        "earlier_cells": [entry for entry in known if entry.id not in study.entries],
     }

@@ -252,7 +252,9 @@ def _add(
     entry = study.entries.setdefault(
         identity, Entry(identity, parameters, [], settings, cell.seed, cell.runs)
     )
-    study.cells.setdefault(identity, cell)
+    # Combinations that come to one cell may ask for different numbers of runs.
+    if cell.runs >= entry.runs:
+        study.cells[identity], entry.runs = cell, cell.runs
     if (origin := scope.values | formulas) not in entry.origins[-1:]:
         entry.origins.append(origin)
 

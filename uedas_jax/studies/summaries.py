@@ -22,4 +22,6 @@ def summary_row(entry: Entry, columns: Columns) -> dict[str, Any]:
             row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
         else:
             row[name] = value
-    return row | {name: entry.bounds.get(name) for name in ("lower_bound", "paper_bound")}
+    # The bounds are for runs that may take as long as they need.
+    bounds = {} if row["budget_hits"] else entry.bounds
+    return row | {name: bounds.get(name) for name in ("lower_bound", "paper_bound")}
