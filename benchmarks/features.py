@@ -6,13 +6,13 @@ commands    each command with an empty compilation cache, and again
 stragglers  a batch in which 5% of the runs are a thousand times longer than the rest
 """
 
-import functools
 import json
 import os
 import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +55,7 @@ def shapes():
         for n, runs, size in calls:
             is_pbil = isinstance(size, tuple)
             algorithm = ue.PBIL(size[0], ue.Tournament(size[1])) if is_pbil else ue.CGA(size)
-            results, warm, cold = best_time(functools.partial(ue.simulate, algorithm, ue.OneMax(n), runs), 1)
+            results, warm, cold = best_time(partial(ue.simulate, algorithm, ue.OneMax(n), runs), 1)
             c_runs = runs if runs < 1000 or calls is SHORT_CALLS else runs // 4
             theirs = yardstick(*(("pbil", n, *size) if is_pbil else ("cga", n, size)), c_runs)
             # Its time for the same number of iterations.
@@ -91,30 +91,41 @@ def _sweep(cells):
     ue.sweep(study, tempfile.mkdtemp(dir="."))
 
 
+def _budgeted(n):
+    ue.simulate(ue.CGA(84), ue.OneMax(n), 128, stop="budget", max_evaluations=2000)
+
+
+def _recorded(runs):
+    record = ue.Record(frequencies_at=range(0, 500, 10), best_at=range(1, 999, 20))
+    ue.simulate(ue.CGA(84), ue.OneMax(33), runs, record=record)
+
+
 # Each gives, for a scale of 1 or 10, a function and its arguments.
 FEATURES = {
     "simulate, 100,001 runs": lambda k: (ue.simulate, ue.CGA(22), ue.OneMax(33), 100_001 * k),
-    "simulate, n = 10,001": lambda k: (functools.partial(ue.simulate, stop="budget", max_evaluations=2000), ue.CGA(84), ue.OneMax(10_001 * k), 128),
-    "recording, 1,001 runs": lambda k: (
-        functools.partial(ue.simulate, record=ue.Record(frequencies_at=range(0, 500, 10), best_at=range(1, 999, 20))),
-        ue.CGA(84), ue.OneMax(33), 1001 * k),
+    "simulate, n = 10,001": lambda k: (_budgeted, 10_001 * k),
+    "recording, 1,001 runs": lambda k: (_recorded, 1001 * k),
     "sweep, 33 cells": lambda k: (_sweep, 33 * k),
-    "calibrate, n = 33": lambda k: (ue.calibrate, ue.CGA(2), ue.OneMax(33 if k == 1 else 105)),
+    "calibrate, n = 33 (105)": lambda k: (ue.calibrate, ue.CGA(2), ue.OneMax(33 if k == 1 else 105)),
     "lower_bound, BinVal(100,000)": lambda k: (ue.lower_bound, ue.CGA(84), ue.BinVal(100_000 * k)),
-    "exact, OneMax(12 or 17), m = 4": lambda k: (ue.exact, ue.CGA(4), ue.OneMax(12 if k == 1 else 17)),
-    "estimate_rare, 64 islands": lambda k: (functools.partial(ue.estimate_rare, islands=64 * k), ue.CGA(4), ue.OneMax(33)),
+    "exact, m = 4, n = 12 (17)": lambda k: (ue.exact, ue.CGA(4), ue.OneMax(12 if k == 1 else 17)),
+    "estimate_rare, 64 islands": lambda k: (
+        partial(ue.estimate_rare, islands=64 * k),
+        ue.CGA(4),
+        ue.OneMax(33),
+    ),
     "random_graphs, 10,001 of n = 33": lambda k: (ue.random_graphs, 33, 0.2, 10_001 * k),
     "flow, 1,001 graphs": lambda k: (ue.flow, ue.random_graphs(33, 0.2, 1001 * k)),
     "network, 1,001 graphs": lambda k: (ue.network, ue.random_graphs(33, 0.2, 1001 * k)),
     "finite_system, population 1,001": lambda k: (ue.finite_system, _sparse_graph(33), 1001 * k, 100, 2, 10),
     "read_graph, 100,000 edges": lambda k: (ue.read_graph, _graph_file(20_000 * k, "graph.txt")),
-    "solve_maxcut, 25,000 edges": lambda k: (functools.partial(ue.solve_maxcut, steps=300), _sparse_graph(5000 * k)),
+    "solve_maxcut, 25,000 edges": lambda k: (partial(ue.solve_maxcut, steps=300), _sparse_graph(5000 * k)),
     "maxcut_bound, 1,285 edges": lambda k: (ue.maxcut_bound, _sparse_graph(257 * k)),
-}  # fmt: skip
+}
 
 
 def measure_feature(name, scale):
-    _, warm, cold = best_time(functools.partial(*FEATURES[name](int(scale))), 1)
+    _, warm, cold = best_time(partial(*FEATURES[name](int(scale))), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(json.dumps([cold, warm, round(peak)]))
 
@@ -189,9 +200,8 @@ def stragglers():
 
     long_runs = 20 * 1024 * core_count()
     mixed = seconds_an_iteration(([10] * 19 + [10_000]) * 20, long_runs // 20)
-    print(
-        f"\nThe mixed batch costs {mixed / seconds_an_iteration([10_000], long_runs // 4):.2f} times its useful work."
-    )
+    uniform = seconds_an_iteration([10_000], long_runs // 4)
+    print(f"\nThe mixed batch costs {mixed / uniform:.2f} times its useful work.")
 
 
 if __name__ == "__main__":

@@ -115,6 +115,35 @@ def test_custom_sees_a_changed_global():
     assert (before.evaluate([1, 1, 1]), ue.Custom(fitness, 3).evaluate([1, 1, 1])) == (3, 6)
 
 
+def test_functions_that_differ_only_in_an_inner_array_are_told_apart():
+    def quadratic(sign):
+        matrix = np.full((40, 40), sign)
+        inner = jax.jit(lambda x: x @ matrix @ x)
+        return ue.Custom(inner, 40), ue.Custom(lambda x: inner(x), 40)
+
+    (jitted, nested), (negative_jitted, negative_nested) = quadratic(1), quadratic(-1)
+    values = [problem.evaluate(np.ones(40)) for problem in (jitted, nested, negative_jitted, negative_nested)]
+    assert values == [1600, 1600, -1600, -1600]
+    assert jitted.scorer == negative_jitted.scorer
+
+
+def test_a_fitness_whose_types_agree_only_in_32_bits_is_accepted():
+    problem = ue.Custom(
+        lambda x: jax.lax.cond(x[0] > 0, lambda: x.sum(), lambda: x[1]), 3, optimum=jnp.int32(3)
+    )
+    assert ue.simulate(ue.CGA(jnp.int32(100)), problem, np.array(10)).success.all()
+
+
+def test_the_type_of_a_fitness_does_not_depend_on_its_value():
+    problem = ue.Linear([2**58] * 40)
+    assert problem.evaluate(np.zeros((1, 40))).dtype == object and problem.evaluate(np.ones(40)) == 40 * 2**58
+
+
+def test_noise_on_a_tiny_floating_point_fitness_does_not_vanish():
+    problems = (ue.GaussianNoise(ue.Custom(lambda x, s=s: s * x.sum(), 9), 5 * s) for s in (1.0, 2.0**-40))
+    assert np.array_equal(*(ue.simulate(ue.CGA(10), problem, 50).iterations for problem in problems))
+
+
 @pytest.mark.parametrize("of", [7, 150])
 @pytest.mark.parametrize(
     "problem",

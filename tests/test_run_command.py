@@ -57,6 +57,16 @@ def test_a_users_own_fitness_with_files_and_plots(uedas, tmp_path, monkeypatch):
     ]
 
 
+def test_huge_and_infinite_fitness_values_are_printed_and_saved(uedas, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "never_feasible.py").write_text("def f(x):\n    return x[0] - float('inf')\n")
+    short = ["run", "cga", "--m", 4, "--runs", 1, "--max-evaluations", 4, "--record", "best", "--json"]
+    _, output, _ = uedas(*short, "--problem", f"{tmp_path}/never_feasible.py:f", "--n", 3)
+    assert json.loads(output)["best_fitness"] is None
+    _, output, _ = uedas(*short, "--problem", "binval", "--n", 15_000, "--out", tmp_path / "runs.csv")
+    assert str(json.loads(output)["best_fitness"]) in (tmp_path / "runs.csv").read_text()
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

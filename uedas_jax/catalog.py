@@ -6,10 +6,10 @@ The command line and sweep files both build through here, so a new class needs n
 import functools
 import importlib
 import inspect
-import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from uedas_jax import algorithms, problems
@@ -74,8 +74,8 @@ def _problem_factory(name: str) -> Factory:
 def _factories(package: Any, base: type) -> dict[str, Factory]:
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
-    named = {cls.name: getattr(cls, "from_options", cls) for cls in _descendants(base) if "name" in vars(cls)}
-    return dict(sorted(named.items()))
+    named: list[Any] = [cls for cls in _descendants(base) if "name" in vars(cls)]
+    return {cls.name: getattr(cls, "from_options", cls) for cls in sorted(named, key=lambda cls: cls.name)}
 
 
 def _descendants(base: type) -> Iterator[Any]:
@@ -110,12 +110,14 @@ def _add_noise(
 
 
 def _custom(name: str, n: Length, optimum: KnownOptimum = None) -> Problem:
-    """The function that "module:function" names. The module may lie in the current folder."""
-    module, _, function = name.rpartition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    """The function that "module:function" or "path/file.py:function" names."""
+    source, _, function = name.rpartition(":")
+    path = Path(source).resolve()
+    folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path.cwd(), source)
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
     try:
-        fitness = pkgutil.resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{function}")
+        fitness = pkgutil.resolve_name(f"{module}:{function}")
     except Exception as error:
         raise InputError(f"cannot load the fitness {name}: {type(error).__name__}: {error}") from error
     return Custom(fitness, n, optimum)

@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,19 @@ class InputError(ValueError):
     """A mistake in what was asked for. The message names the cause and, where there is one, the remedy."""
 
 
+def plain(value: Any) -> Any:
+    """A scalar of NumPy or JAX as Python's own, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     """`value` as an int. A float such as 1e6 is accepted if it is whole."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not (isinstance(value, numbers.Integral) or float(value).is_integer()):
+    value = plain(value)
+    if not is_number(value) or value % 1 != 0:
         raise InputError(f"{name} must be a whole number, not {value!r}")
     if value < least:
         raise InputError(f"{name} must be at least {least:,}, not {value}")
@@ -26,7 +36,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
 
 def real_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     """`value` as a finite float in [least, most]."""
-    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not abs(value) < 1e308:
+    value = plain(value)
+    if not is_number(value) or not abs(value) < 1e308:
         raise InputError(f"{name} must be a finite number, not {value!r}")
     if value < least:
         raise InputError(f"{name} must be at least {least:g}, not {value}")
@@ -57,4 +68,6 @@ def output_path(path: str | Path, name: str, suffixes: Iterable[str]) -> Path:
     if path.is_dir() or not path.parent.is_dir():
         cause = "it is a folder" if path.is_dir() else f"the folder {path.parent} does not exist"
         raise InputError(f"cannot write {path}: {cause}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
     return path

@@ -89,6 +89,18 @@ def test_a_schedule_sets_the_rate_of_each_iteration():
     assert np.allclose(1 - runs.frequencies[..., 0], np.cumprod([0.5, 0.5, 0.5, 0.875, 0.875]), atol=1e-8)
 
 
+def test_an_edited_schedule_is_another_algorithm():
+    rate = [0.5]
+
+    def schedule(iteration):
+        return rate[0]
+
+    before, again = ue.PBIL(schedule), ue.PBIL(schedule)
+    rate[0] = 0.01
+    assert before.rule == again.rule != ue.PBIL(schedule).rule
+    assert repr(ue.PBIL(optax.cosine_decay_schedule(0.1, 100)).alpha) == "<cosine_decay_schedule>"
+
+
 def test_a_schedule_that_leaves_the_unit_interval_is_an_error():
     with pytest.raises(ue.InputError, match=r"left \[0, 1\] in iteration 2002"):
         ue.simulate(ue.PBIL(lambda t: (2000.5 - t) * 1e-9), ue.OneMax(1), 1)

@@ -72,9 +72,9 @@ def test_success_is_unknown_without_an_optimum():
     assert runs.summary()["success_rate"] is None and runs.summary()["mean_iterations"] > 0
 
 
-def test_a_start_at_a_corner_has_converged_at_once():
+def test_a_start_at_a_corner_has_converged_after_one_iteration():
     runs = ue.simulate(ue.CGA(3, initial=[1, 0, 1]), ue.Linear([2, -1, 0]), 5)
-    assert runs.success.all() and (runs.iterations == 0).all()
+    assert runs.success.all() and (runs.iterations == 1).all()
 
 
 def test_a_nan_fitness_is_an_error_that_names_the_run():

@@ -129,7 +129,8 @@ class Algorithm:
 
     def __repr__(self) -> str:
         given = (
-            (item.name, getattr(self, item.name)) for item in sorted(fields(self), key=lambda f: f.kw_only)
+            (item.name, getattr(self, item.name))
+            for item in sorted(fields(self), key=lambda f: f.kw_only is True)
         )
         shown = (
             f"{name}={reprlib.repr(value) if name == 'initial' else repr(value)}"
@@ -162,7 +163,8 @@ class Algorithm:
             return self.rule_numbers
         if self.border == "1/n" and n < 2:
             raise InputError('border "1/n" needs n of at least 2')
-        return self.rule_numbers | {"border": round(ONE * (1 / n if self.border == "1/n" else self.border))}  # type: ignore[operator]
+        border = 1 / n if isinstance(self.border, str) else self.border
+        return self.rule_numbers | {"border": round(ONE * border)}
 
     def initial_frequencies(self, n: int) -> NDArray:
         if isinstance(self.initial, tuple) and len(self.initial) != n:

@@ -1,5 +1,6 @@
 """Population-based incremental learning."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,10 +28,42 @@ from uedas_jax.deferred import Array, jax, jnp
 from uedas_jax.fixed_point import LIMB, LIMB_MASK, ONE
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Samples
+from uedas_jax.tracing import TracedFunction, digest, trace
 
-Schedule = Callable[[Any], Any]  # from the iteration, counted from 0, to a learning rate
 Best = Annotated[int, Option("Truncation selection: how many samples are selected.")]
 Of = Annotated[int, Option("Truncation selection: how many samples are drawn.")]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A user's function from the iteration, counted from 0, to a learning rate, as it was when given."""
+
+    function: TracedFunction
+    contents: bytes  # a digest of the constants, which are compiled in
+    constants: list[Array] = field(compare=False)
+    name: str = field(compare=False)
+
+    @classmethod
+    def of(cls, schedule: Callable[[Any], Any]) -> "Schedule":
+        function, constants = trace(schedule, "the schedule for alpha", (), np.int64)
+        name = getattr(schedule, "__qualname__", type(schedule).__name__).removesuffix(".<locals>.schedule")
+        return cls(function, digest(constants), constants, name)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    def __call__(self, iterations: Array) -> Array:
+        counts = iterations.astype(self.function.jaxpr.invars[0].aval.dtype)
+        return jnp.vectorize(functools.partial(self.function, self.constants))(counts).astype(np.float64)
+
+    @functools.cached_property
+    def early_mean(self) -> float:
+        """The mean rate of the first 1,000 iterations."""
+        with jax.enable_x64(True):
+            rates = np.asarray(jax.jit(self.__call__)(np.arange(1000)))
+        if not ((rates >= 0) & (rates <= 1)).all():
+            raise InputError("the schedule for alpha must give a number in [0, 1] at each iteration")
+        return max(float(rates.mean()), SMALLEST_RATE)
 
 
 @dataclass(frozen=True)
@@ -67,7 +100,7 @@ class _ScheduledRule(LearningRule):
 
     def rate(self, numbers: Numbers, iteration: tuple[Array, Array], chance: Array) -> Array:
         low, high = (digit.astype(np.int64) for digit in iteration)
-        alpha = jax.vmap(lambda count: jnp.asarray(self.schedule(count), np.float64))(high * ONE + low)
+        alpha = self.schedule(high * ONE + low)
         # Single precision hides the last digits of exp and cos, on which devices disagree.
         units = jnp.ceil(jax.lax.reduce_precision(alpha, 11, 23) * (ONE << LIMB)).astype(np.int64)
         rate = fixed_point.round_randomly(
@@ -92,13 +125,16 @@ class PBIL(Algorithm):
     """
 
     name = "pbil"
-    alpha: float | Schedule
+    alpha: Any
     selection: Tournament | Truncation = field(default=Tournament(5))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not callable(self.alpha):
-            self._set("alpha", learning_rate("alpha", self.alpha))
+        if not isinstance(self.alpha, Schedule):
+            self._set(
+                "alpha",
+                Schedule.of(self.alpha) if callable(self.alpha) else learning_rate("alpha", self.alpha),
+            )
         if not isinstance(self.selection, Tournament | Truncation):
             raise InputError(
                 f"selection must be Tournament(count) or Truncation(best, of), not {self.selection!r}"
@@ -139,21 +175,5 @@ class PBIL(Algorithm):
 
     @property
     def drift_size(self) -> float:
-        alpha = _early_mean(self.alpha) if callable(self.alpha) else self.alpha
+        alpha = self.alpha.early_mean if callable(self.alpha) else self.alpha
         return math.sqrt(self.selection.selected) / alpha
-
-
-def _early_mean(schedule: Schedule) -> float:
-    """The mean rate of the first 1,000 iterations."""
-    try:
-        with jax.enable_x64(True):
-            rates = np.asarray(
-                jax.vmap(lambda count: jnp.asarray(schedule(count), np.float64))(np.arange(1000))
-            )
-    except Exception as error:
-        raise InputError(
-            f"alpha must be a number or a schedule that JAX can trace: {type(error).__name__}"
-        ) from error
-    if rates.shape != (1000,) or not ((rates >= 0) & (rates <= 1)).all():
-        raise InputError("the schedule for alpha must give one number in [0, 1] at each iteration")
-    return max(float(rates.mean()), SMALLEST_RATE)

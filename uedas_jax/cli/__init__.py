@@ -37,6 +37,7 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake, 130 for Ctrl-C."""
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    sys.set_int_max_str_digits(0)  # BinVal's fitness is printed in full
     app = build_app((arguments[0],) if arguments[0] in COMMANDS else COMMANDS)
     try:
         status = app(arguments, prog_name="uedas", standalone_mode=False) or 0

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from uedas_jax.checks import one_of
+from uedas_jax.checks import InputError, one_of
 from uedas_jax.cli.console import (
     JsonFlag,
     SeedOption,
@@ -54,10 +54,13 @@ def run(
     request: dict[str, Any] = {name: parse_numbers(name, text) for name, text in checkpoints.items() if text}
     request |= {name.replace("-", "_"): True for name in switches}
     # Where success is unknown, the best fitness is the only result there is.
-    recording = Record(**{"best": cell.problem.optimum is None} | request)
+    request.setdefault("best", cell.problem.optimum is None)
+    recording = Record(**request)
     if out or recording.needs_arrays:
         check_results_path(out, recording)
     plots = {"runtimes": plot_runtimes, "frequencies": plot_frequencies, "best": plot_best}
+    if plot_runtimes and cell.stop != "converged" and cell.problem.optimum is None:
+        raise InputError("runtimes are times until an optimum is sampled; give --optimum, or use --plot-best")
     if any(plots.values()):
         from uedas_jax.report.style import check_figure_path
 
@@ -69,9 +72,9 @@ def run(
 
     with progress_bar("Simulating") as progress:
         (results,) = simulate_cells([cell], record=recording, backend=backend, progress=progress)
-    _print_summary(results, as_json)
     if out:
         results.save(out)
+    _print_summary(results, as_json)
     if any(plots.values()):
         _draw(cell, results, plots)
 

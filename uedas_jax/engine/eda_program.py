@@ -62,7 +62,6 @@ class EdaProgram:
     layout: Layout
     number_names: tuple[str, ...]  # the algorithm's columns of a job
     judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
-    may_start_converged: bool
     recorders: tuple[Recorder, ...]
 
     @property
@@ -79,11 +78,6 @@ class EdaProgram:
         shape = GROUP, layout.groups, len(jobs)
         levels = jnp.broadcast_to(rule.start(shared.initial, numbers), shape).astype(rule.level_type)
         standing = jnp.broadcast_to(np.array(Standing(), np.int32)[:, None], (len(Standing()), len(jobs)))
-        if self.may_start_converged:
-            converged = self.stepper.has_converged(layout, levels, numbers)
-            status = jnp.where(converged, Status.CONVERGED.value, Standing(*standing).status)
-            standing = jnp.stack(Standing(*standing)._replace(status=status))
-
         fixed = self._fixed(job, Standing(*standing))
         chance = Chance(layout, fixed.key, (fixed.clock, fixed.epoch))
         blank = Samples(

@@ -84,7 +84,7 @@ class _Registers(Layout):
         return (nibbles * 0x11111111 >> 28) & 0xF
 
     def over_groups(self, operation: str, values: Array) -> Array:
-        return {"add": jnp.sum, "min": jnp.min, "max": jnp.max, "any": jnp.max}[operation](values, axis=1)
+        return getattr(jnp, {"add": "sum", "any": "max"}.get(operation, operation))(values, axis=1)
 
     def over_samples(self, operation: str, values: Array) -> Array:
         return functools.reduce(getattr(lax, operation), values)

@@ -76,7 +76,9 @@ def run_batch(
 def stream_batch(batch: Batch, devices: Sequence[jax.Device] | None = None) -> Generator[Reports, None, None]:
     """Reports as jobs finish, in no fixed order and possibly empty. Closing it stops the workers."""
     workers = worker_devices(devices)
-    workers = workers[: 1 if batch.program.tiling(workers[0]).one_worker else batch.count]
+    tiling = batch.program.tiling(workers[0])
+    width = best_width(tiling, math.ceil(batch.count / len(workers)))
+    workers = workers[: 1 if tiling.one_worker else math.ceil(batch.count / width)]
     backlog = _Backlog(batch.count, len(workers))
     outbox: queue.SimpleQueue[Reports | Future] = queue.SimpleQueue()
     abandoned = threading.Event()
@@ -84,7 +86,7 @@ def stream_batch(batch: Batch, devices: Sequence[jax.Device] | None = None) -> G
     def work(device: jax.Device) -> None:
         # These settings are local to the thread, and independent of the caller's.
         with jax.enable_x64(batch.program.x64), jax.numpy_rank_promotion("allow"):
-            worker = _Worker(batch, backlog, device)
+            worker = _Worker(batch, backlog, device, width)
             while not abandoned.is_set() and worker.find_work():
                 outbox.put(worker.call())
 
@@ -119,14 +121,14 @@ class _Backlog:
     """Hands out consecutive jobs, in smaller lots towards the end so that workers finish together."""
 
     def __init__(self, count: int, workers: int) -> None:
-        self.fair_share = math.ceil(count / workers)
+        self._fair_share = math.ceil(count / workers)
         self._next, self._count, self._workers = 0, count, workers
         self._lock = threading.Lock()
 
     def take(self, least: int, most: int) -> range:
         with self._lock:
             left = self._count - self._next
-            size = min(left, most, max(min(least, self.fair_share), left // (2 * self._workers)))
+            size = min(left, most, max(min(least, self._fair_share), left // (2 * self._workers)))
             self._next += size
             return range(self._next - size, self._next)
 
@@ -138,12 +140,11 @@ def _zeros(placeholders: Tree) -> Tree:
 class _Worker:
     """One tile on one device."""
 
-    def __init__(self, batch: Batch, backlog: _Backlog, device: jax.Device) -> None:
-        self.batch, self.backlog, self.device = batch, backlog, device
+    def __init__(self, batch: Batch, backlog: _Backlog, device: jax.Device, width: int) -> None:
+        self.batch, self.backlog, self.device, self.width = batch, backlog, device, width
         self.tiling = batch.program.tiling(device)
         self.shared = jax.device_put(batch.shared, device)
         self.job_signature = Signature.of(batch.jobs(np.arange(1)))
-        self.width = best_width(self.tiling, backlog.fair_share)
         self.executable = self._executable(self.width)
         self.slots = Slots(_zeros(self.executable.slots.state), np.full(self.width, IDLE, np.int32))
         self.log = _zeros(self.executable.log)

@@ -136,8 +136,6 @@ def program_for(cell: Cell, record: Record, backend: str, device: jax.Device) ->
         layout,
         number_names=tuple(algorithm.numbers(problem.n)),
         judges_limit=is_known and until_converged,
-        # The best individual needs one sample, so such a run takes one iteration.
-        may_start_converged=until_converged and algorithm.initial is not None and not record.best,
         recorders=recorders_for(record, layout),
     )
     if backend == "kernel":

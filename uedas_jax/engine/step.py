@@ -102,7 +102,7 @@ class Stepper:
 
         status, evaluated = run.stop, affordable
         if self.stops_converged:
-            status = jnp.where(self.has_converged(layout, levels, numbers), Status.CONVERGED.value, status)
+            status = jnp.where(self._has_converged(layout, levels, numbers), Status.CONVERGED.value, status)
         if self.seeks_optimum:
             first = self._first_optimum(samples)
             is_hit = (first < affordable) & (fixed.seeking != 0)
@@ -117,7 +117,7 @@ class Stepper:
         after = Moving(levels, memory, stop)
         return Iteration(rule, fixed, clock, run, after, samples, jnp.where(live, evaluated, 0))
 
-    def has_converged(self, layout: Layout, levels: Array, numbers: Numbers) -> Array:
+    def _has_converged(self, layout: Layout, levels: Array, numbers: Numbers) -> Array:
         return layout.over_loci("max", each(lambda level: self.rule.unsettled(level, numbers), levels)) <= 0
 
     def _draw(self, chance: Chance, levels: Array, numbers: Numbers, dither: Array) -> Array:

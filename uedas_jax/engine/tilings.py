@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from uedas_jax.bits import GROUP, group_count
+from uedas_jax.checks import InputError
 from uedas_jax.engine.devices import memory_bytes
 from uedas_jax.engine.program import Tiling
 from uedas_jax.engine.step import Stepper
@@ -25,6 +26,8 @@ _ACCELERATOR_STEP_OVERHEAD = 2**23
 _ACCELERATOR_MOST_BITS = 2**28
 _ACCELERATOR_STEPS = 16
 _ACCELERATOR_COPIES = 8  # of the working memory that must fit
+
+_MOST_FLOATING_LEDGER_BYTES = 2**31
 
 
 def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
@@ -53,6 +56,11 @@ def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
         )
     if scorer.is_floating:
         narrowest_efficient = _up_to(tiling.widths, max(tiling.step_overhead, _CPU_VECTOR))[-1:]
+        if narrowest_efficient[0] * ledger_bytes > _MOST_FLOATING_LEDGER_BYTES:
+            raise InputError(
+                f"a floating-point fitness is simulated {narrowest_efficient[0]:,} runs at a time, and their "
+                f"records would exceed {_MOST_FLOATING_LEDGER_BYTES >> 30} GiB; ask for fewer checkpoints"
+            )
         return dataclasses.replace(tiling, widths=narrowest_efficient, penalties=())
     return tiling
 

@@ -171,6 +171,11 @@ class Problem:
     def offset(self) -> int:
         return 0
 
+    @property
+    def exceeds_64_bits(self) -> bool:
+        """Whether `unit` or `offset` can take a fitness beyond int64."""
+        return False
+
     def evaluate(self, x: ArrayLike) -> Any:
         """The noise-free fitness of individuals [..., n] of zeros and ones."""
         return self.to_fitness(self.scores(x))[()]
@@ -201,7 +206,7 @@ class Problem:
         whole = np.asarray((scores.astype(object) + self.offset) * unit.numerator, object)
         if unit.denominator > 1:
             return np.asarray(whole / unit.denominator, np.float64)
-        return whole.astype(np.int64) if np.all(abs(whole) < 2**63) else whole
+        return whole if self.exceeds_64_bits else whole.astype(np.int64)
 
 
 def score_words(scorer: Scorer, words: Array, data: Data) -> Array:

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from uedas_jax.bits import GROUP, Layout, each, to_loci
-from uedas_jax.checks import InputError, whole_number
+from uedas_jax.checks import InputError, plain, whole_number
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.options import Option
 from uedas_jax.problems.base import (
@@ -147,7 +147,7 @@ class Linear(Problem):
         if weights.ndim != 1:
             raise InputError(f"weights must be a flat list of numbers, not of shape {weights.shape}")
         object.__setattr__(self, "n", whole_number("the number of weights", len(weights), 1, MOST_BITS))
-        object.__setattr__(self, "weights", tuple(w.item() if hasattr(w, "item") else w for w in weights))
+        object.__setattr__(self, "weights", tuple(map(plain, weights)))
         _ = self.integer_weights
 
     def __repr__(self) -> str:
@@ -177,6 +177,10 @@ class Linear(Problem):
     @property
     def offset(self) -> int:
         return self.integer_weights.negative_total
+
+    @property
+    def exceeds_64_bits(self) -> bool:
+        return self.integer_weights.exceeds_64_bits
 
 
 @dataclass(frozen=True)

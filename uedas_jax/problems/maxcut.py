@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from uedas_jax.checks import InputError, real_number, whole_number
+from uedas_jax.checks import InputError, plain, real_number, whole_number
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.options import Option
@@ -60,7 +60,7 @@ class MaxCut(Problem):
         whole_number("the number of edges", len(graph.edges), 0, MOST_EDGES)
         if optimum is not None:
             real_number("optimum", optimum)
-        self._optimum = optimum
+        self._optimum = plain(optimum)
         # A weightless loop keeps the arrays from being empty.
         self._ends = graph.edges.T if len(graph.edges) else np.zeros((2, 1), np.int32)
         self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
@@ -116,3 +116,7 @@ class MaxCut(Problem):
     @property
     def offset(self) -> int:
         return self._weights.negative_total
+
+    @property
+    def exceeds_64_bits(self) -> bool:
+        return self._weights.exceeds_64_bits

@@ -90,6 +90,10 @@ class Noise(Problem):
     def offset(self) -> int:
         return self.problem.offset
 
+    @property
+    def exceeds_64_bits(self) -> bool:
+        return self.problem.exceeds_64_bits
+
 
 @dataclass(frozen=True)
 class _FlippedScorer(_NoisyScorer):
@@ -187,7 +191,8 @@ class GaussianNoise(Noise):
     def _noise_data(self) -> Data:
         spread = Fraction(real_number("sigma", self.sigma, 0)) / self.problem.unit
         magnitude = spread.numerator.bit_length() - spread.denominator.bit_length() + 1
-        exponent = max(magnitude - _TABLE_BITS, -_FRACTION_BITS)
+        finest = -1000 if self.problem.scorer.is_floating else -_FRACTION_BITS
+        exponent = max(magnitude - _TABLE_BITS, finest)
         if not self.problem.scorer.x64 and magnitude > self._largest_magnitude():
             limit = float(2 ** (self._largest_magnitude() - 1) * self.problem.unit)
             raise InputError(f"sigma must be below {limit:.3g} for this problem, not {self.sigma}")

@@ -1,7 +1,6 @@
 """Real or huge weights as exact integers, cut into digits whose sums fit in int32."""
 
 import math
-import numbers
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError
+from uedas_jax.checks import InputError, is_number
 
 SIGNIFICANT_DIGITS = 10
 MOST_SCORE_BITS = 1024
@@ -29,7 +28,7 @@ class IntegerWeights:
     @classmethod
     def of(cls, weights: list[Any]) -> "IntegerWeights":
         for index, weight in enumerate(weights):
-            if not isinstance(weight, numbers.Real) or not abs(weight) < math.inf:
+            if not is_number(weight) or not abs(weight) < math.inf:
                 raise InputError(f"weights must be finite numbers, but weight {index} is {weight!r}")
         unit = Fraction(1)
         if all(weight % 1 == 0 for weight in weights):
@@ -59,6 +58,10 @@ class IntegerWeights:
         return sum(multiple for multiple in self.multiples if multiple < 0)
 
     @property
+    def exceeds_64_bits(self) -> bool:
+        return self.total * self.unit >= 2**63
+
+    @property
     def signs(self) -> NDArray:
         return np.array([(multiple > 0) - (multiple < 0) for multiple in self.multiples], np.int8)
 
@@ -70,7 +73,7 @@ class IntegerWeights:
         """int32[digits, values]: the sizes of `values`, which default to the multiples."""
         bits = self.digit_bits
         count = max(1, -(-self.total.bit_length() // bits))
-        sizes = abs(np.array(self.multiples if values is None else values, object))
+        sizes: NDArray = abs(np.array(self.multiples if values is None else values, object))
         return np.array([sizes >> bits * place & (1 << bits) - 1 for place in range(count)], np.int32)
 
     def to_number(self, multiple: int) -> int | float:

@@ -1,8 +1,10 @@
 """The results of `simulate`."""
 
+import dataclasses
 import functools
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,9 +128,8 @@ class Runs:
         }
         if self.best_fitness is not None:
             ordered = np.sort(self.best_fitness)
-            summary["median_best_fitness"], summary["best_fitness"] = ordered[
-                [(len(self) - 1) // 2, -1]
-            ].tolist()
+            median, best = map(_finite, ordered[[(len(self) - 1) // 2, -1]].tolist())
+            summary |= {"best_fitness": best, "median_best_fitness": median}
         if self.border_hits is not None:
             summary["mean_lower_border_hits"], summary["mean_upper_border_hits"] = self.border_hits.mean(
                 0
@@ -154,7 +155,7 @@ class Runs:
         }
         for name in ("evaluations_to_optimum", "best_fitness", "best_evaluation"):
             if (values := getattr(self, name)) is not None:
-                columns[name] = pd.Series(values, dtype=values.dtype)
+                columns[name] = pd.Series(values, dtype=object) if values.dtype == object else values
         if self.border_hits is not None:
             columns["lower_border_hits"], columns["upper_border_hits"] = self.border_hits.T
         return pd.DataFrame(columns)
@@ -162,19 +163,20 @@ class Runs:
     def save(self, path: str | Path) -> None:
         """Write `to_frame` to a .csv file, or every array with its checkpoints and `about` to a .npz file."""
         path = check_results_path(path, self.record)
-        if path.suffix.lower() == ".csv":
-            self.to_frame().to_csv(path, index=False)
-            return
-        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        # Integers beyond 64 bits are kept as text, since NumPy would pickle them.
         arrays = {
-            name: value.astype(str) if value.dtype == object else value for name, value in arrays.items()
+            name: _storable(value) for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
+        if path.suffix.lower() == ".csv":
+            dataclasses.replace(self, best_fitness=arrays.get("best_fitness")).to_frame().to_csv(
+                path, index=False
+            )
+            return
         checkpoints = {
             name: value for name, value in vars(self.record).items() if name.endswith("_at") and value
         }
+        contents: dict[str, Any] = arrays | checkpoints | self.about
         with path.open("wb") as file:
-            np.savez_compressed(file, **arrays | checkpoints | self.about | {"stop_reason": self.stop_reason})
+            np.savez_compressed(file, stop_reason=self.stop_reason, **contents)
 
 
 def check_results_path(path: str | Path | None, record: Record) -> Path:
@@ -183,5 +185,10 @@ def check_results_path(path: str | Path | None, record: Record) -> Path:
     return output_path(path, "results format", (".csv", ".npz"))
 
 
+def _storable(values: NDArray) -> NDArray:
+    """Integers beyond 64 bits as text, which needs no pickle. Unlike int, Decimal prints any number of digits."""
+    return np.vectorize(lambda value: str(Decimal(value)))(values) if values.dtype == object else values
+
+
 def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    return value if abs(value) < math.inf else None

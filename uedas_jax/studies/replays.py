@@ -25,7 +25,7 @@ def with_best_so_far(cell: Cell, runs: Runs) -> Runs:
     """`runs` if it has best-so-far curves, or else its first thousand runs with them."""
     if runs.best_so_far is not None:
         return runs
-    checkpoints = np.geomspace(1, min(runs.evaluations[:_MOST_RUNS].max() or 1, LAST_CHECKPOINT), _POINTS)
+    checkpoints = np.geomspace(1, min(runs.evaluations[:_MOST_RUNS].max(), LAST_CHECKPOINT), _POINTS)
     return _replay(cell, _MOST_RUNS, Record(best_at=np.unique(checkpoints.round()).tolist()))
 
 
