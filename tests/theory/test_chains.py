@@ -81,3 +81,7 @@ def test_success_follows_the_given_optimum(tabulated):
 def test_refusals_give_the_reason(algorithm, problem, cause):
     with pytest.raises(ue.InputError, match=cause):
         ue.exact(algorithm, problem)
+
+
+def test_a_long_neutral_walk_loses_no_probability():
+    assert ue.exact(ue.CGA(20_000), ue.Flat(1)).success_probability == pytest.approx(1, abs=1e-13)

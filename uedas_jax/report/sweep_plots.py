@@ -39,7 +39,7 @@ def plot_curves(table: SweepTable, x: str | None, y: str) -> Figure | None:
     figure, grid = _grid(len(panels))
     for axes, (part, name) in zip(grid, panels, strict=True):
         series = list(part.groups(part.varying(*part.drivers(name))))
-        keys = {}
+        keys: dict[str, Any] = {}
         for (label, own), colour in zip(series, _colours(len(series)), strict=True):
             points = own.points(name, y)
             _draw(axes, points, colour, label)
@@ -120,7 +120,8 @@ def plot_needed(needed: pd.DataFrame) -> Figure | None:
         return None
     figure, grid = _grid(needed.parameter.nunique())
     for axes, (parameter, panel) in zip(grid, needed.groupby("parameter", sort=False), strict=True):
-        series, keys = panel.groupby("series", sort=False), {}
+        series = panel.groupby("series", sort=False)
+        keys: dict[str, Any] = {}
         for (label, own), colour in zip(series, _colours(len(series)), strict=True):
             _draw(axes, own.rename(columns={"n": "x", "needed": "y"}), colour, label)
             keys |= _draw_bounds(axes, own.n, (own.proved, own.paper), colour if len(series) > 1 else None)

@@ -29,9 +29,9 @@ def absorb(chain: Chain, factorise: bool) -> tuple[float, float]:
     """The probability of ending in the goal, and the mean number of steps, idle ones included.
 
     Args:
-        factorise: Solve by sparse LU, which suits chains of one or two dimensions. Otherwise push the
-            distribution forward until what is left cannot change the answer. Neither subtracts nearly equal
-            numbers, so tiny probabilities keep their digits.
+        factorise: Solve by sparse LU, which suits chains of one or two dimensions and needs every step.
+            Otherwise push the distribution forward until what is left cannot change the answer. Either
+            way tiny probabilities keep their digits.
     """
     is_live = chain.pace > 0
     wait = np.divide(1, chain.pace, out=np.zeros(len(is_live)), where=is_live)
@@ -42,6 +42,7 @@ def absorb(chain: Chain, factorise: bool) -> tuple[float, float]:
 
         system = (sparse.eye_array(len(mass)) - chain.moves @ sparse.diags_array(wait)).tocsc()
         visits = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(mass)
+        visits /= visits[~is_live].sum()  # rounding leaks a little mass at each of up to m² steps
     else:
         visits = mass.copy()
         while mass.sum() > max(_NEGLIGIBLE * visits[chain.goal].sum(), 1e-300):
