@@ -30,8 +30,6 @@ sizes = range(10, 81, 5)
 cells = [ue.Cell(ue.CGA(m, border="1/n"), ue.OneMax(N), RUNS, seed=m) for m in sizes]
 results = ue.simulate_cells(cells, record=ue.Record(border_hits=True))
 selected.plot(sizes, [np.mean(runs.border_hits[:, 0] > 0) for runs in results], "o-", markersize=3)
-selected.set(
-    xlabel="Population size m", ylabel="Share of runs that hit the lower border", title=f"OneMax, n = {N}"
-)
+selected.set(xlabel="Population size m", ylabel="Runs that hit the lower border", title=f"OneMax, n = {N}")
 
 save_figure(figure, sys.argv[1] if len(sys.argv) > 1 else "genetic_drift.png")

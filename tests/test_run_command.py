@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 
@@ -18,6 +19,11 @@ import uedas_jax as ue
             "PBIL --problem linear --weights 1,-2,0.5 --alpha 0.5 --tournaments 2",
             ue.PBIL(0.5, ue.Tournament(2)),
             ue.Linear([1, -2, 0.5]),
+        ),
+        (
+            "pbil --n 9 --schedule linear_schedule(0.2,0.5,transition_steps=9)",
+            ue.PBIL(optax.linear_schedule(0.2, 0.5, 9)),
+            ue.OneMax(9),
         ),
         (
             "umda --problem jump --n 8 --k 2 --best 2 --of 6 --border 1/n --noise-sigma 0.5",
@@ -81,6 +87,7 @@ def test_huge_and_infinite_fitness_values_are_printed_and_saved(uedas, tmp_path,
         ("cga --n 20 --m 10 --out nowhere/runs.csv", "does not exist"),
         ("cga --n 20 --m 10 --variance-at 1,2", "--out FILE.npz"),
         ("cga --m 10 --problem maxcut --graph nowhere.txt", "nowhere.txt"),
+        ("pbil --n 20 --schedule linear_schedule(print(1))", "a call with numbers"),
         ("pbil --n 20 --alpha 0.1 --best 2", "both best and of"),
     ],
 )

@@ -75,7 +75,7 @@ def _factories(package: Any, base: type) -> dict[str, Factory]:
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
     named: list[Any] = [cls for cls in _descendants(base) if "name" in vars(cls)]
-    return {cls.name: getattr(cls, "from_options", cls) for cls in sorted(named, key=lambda cls: cls.name)}
+    return dict(sorted({cls.name: getattr(cls, "from_options", cls) for cls in named}.items()))
 
 
 def _descendants(base: type) -> Iterator[Any]:

@@ -1,8 +1,6 @@
 """Population-based incremental learning."""
 
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Annotated, Any
@@ -11,7 +9,6 @@ import numpy as np
 
 from uedas_jax import fixed_point
 from uedas_jax.algorithms.base import (
-    SMALLEST_RATE,
     Algorithm,
     Border,
     Initial,
@@ -22,48 +19,16 @@ from uedas_jax.algorithms.base import (
     move_towards,
     share_numbers,
 )
+from uedas_jax.algorithms.schedules import EXAMPLE, Schedule
 from uedas_jax.algorithms.selection import Tournament, Truncation
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array, jax, jnp
 from uedas_jax.fixed_point import LIMB, LIMB_MASK, ONE
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Samples
-from uedas_jax.tracing import TracedFunction, digest, trace
 
 Best = Annotated[int, Option("Truncation selection: how many samples are selected.")]
 Of = Annotated[int, Option("Truncation selection: how many samples are drawn.")]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """A user's function from the iteration, counted from 0, to a learning rate, as it was when given."""
-
-    function: TracedFunction
-    contents: bytes  # a digest of the constants, which are compiled in
-    constants: list[Array] = field(compare=False)
-    name: str = field(compare=False)
-
-    @classmethod
-    def of(cls, schedule: Callable[[Any], Any]) -> "Schedule":
-        function, constants = trace(schedule, "the schedule for alpha", (), np.int64)
-        name = getattr(schedule, "__qualname__", type(schedule).__name__).removesuffix(".<locals>.schedule")
-        return cls(function, digest(constants), constants, name)
-
-    def __repr__(self) -> str:
-        return f"<{self.name}>"
-
-    def __call__(self, iterations: Array) -> Array:
-        counts = iterations.astype(self.function.jaxpr.invars[0].aval.dtype)
-        return jnp.vectorize(functools.partial(self.function, self.constants))(counts).astype(np.float64)
-
-    @functools.cached_property
-    def early_mean(self) -> float:
-        """The mean rate of the first 1,000 iterations."""
-        with jax.enable_x64(True):
-            rates = np.asarray(jax.jit(self.__call__)(np.arange(1000)))
-        if not ((rates >= 0) & (rates <= 1)).all():
-            raise InputError("the schedule for alpha must give a number in [0, 1] at each iteration")
-        return max(float(rates.mean()), SMALLEST_RATE)
 
 
 @dataclass(frozen=True)
@@ -143,7 +108,10 @@ class PBIL(Algorithm):
     @classmethod
     def from_options(
         cls,
-        alpha: Annotated[float, Option("PBIL's learning rate.")],
+        alpha: Annotated[Any, Option("PBIL's learning rate.")] = None,
+        schedule: Annotated[
+            str | None, Option(f"An optax schedule for alpha, such as {EXAMPLE}.", "text")
+        ] = None,
         tournaments: Annotated[
             int | None, Option("PBIL's λ, the tournaments in an iteration; 5 by default.")
         ] = None,
@@ -152,6 +120,9 @@ class PBIL(Algorithm):
         border: Border = None,
         initial: Initial = None,
     ) -> "PBIL":
+        if (alpha is None) == (schedule is None):
+            raise InputError("pbil needs alpha, its learning rate, or else a schedule")
+        alpha = alpha if schedule is None else Schedule.parse(schedule)
         if best is None and of is None:
             return cls(
                 alpha,

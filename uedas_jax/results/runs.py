@@ -186,7 +186,7 @@ def check_results_path(path: str | Path | None, record: Record) -> Path:
 
 
 def _storable(values: NDArray) -> NDArray:
-    """Integers beyond 64 bits as text, which needs no pickle. Unlike int, Decimal prints any number of digits."""
+    """Integers beyond 64 bits as text, which needs no pickle. Decimal prints any number of digits."""
     return np.vectorize(lambda value: str(Decimal(value)))(values) if values.dtype == object else values
 
 

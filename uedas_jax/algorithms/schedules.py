@@ -1,0 +1,67 @@
+"""Learning rates that change with the iteration."""
+
+import ast
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from uedas_jax.algorithms.base import SMALLEST_RATE
+from uedas_jax.checks import InputError, one_of
+from uedas_jax.deferred import Array, jax, jnp
+from uedas_jax.tracing import TracedFunction, digest, trace
+
+EXAMPLE = "linear_schedule(0.2, 0.02, 500)"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A user's function from the iteration, counted from 0, to a learning rate, as it was when given."""
+
+    function: TracedFunction
+    contents: bytes  # a digest of the constants, which are compiled in
+    constants: list[Array] = field(compare=False)
+    name: str = field(compare=False)
+
+    @classmethod
+    def of(cls, schedule: Callable[[Any], Any]) -> "Schedule":
+        function, constants = trace(schedule, "the schedule for alpha", (), np.int64)
+        name = getattr(schedule, "__qualname__", type(schedule).__name__).removesuffix(".<locals>.schedule")
+        return cls(function, digest(constants), constants, name)
+
+    @classmethod
+    def parse(cls, text: str) -> "Schedule":
+        """A call of one of optax's schedules with plain numbers, such as EXAMPLE."""
+        from optax import schedules
+
+        names = [name for name in dir(schedules) if name.endswith(("_schedule", "_decay")) and name.islower()]
+        name, bracket, rest = str(text).strip().removeprefix("optax.").partition("(")
+        name = one_of("schedule", name, names)
+        try:
+            call: Any = ast.parse(name + bracket + rest, mode="eval").body
+            keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+            schedule = getattr(schedules, name)(*map(ast.literal_eval, call.args), **keywords)
+        except (SyntaxError, AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"the schedule must be a call with numbers, such as {EXAMPLE} ({error})"
+            ) from error
+        return dataclasses.replace(cls.of(schedule), name=ast.unparse(call))
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    def __call__(self, iterations: Array) -> Array:
+        counts = iterations.astype(self.function.jaxpr.invars[0].aval.dtype)
+        return jnp.vectorize(functools.partial(self.function, self.constants))(counts).astype(np.float64)
+
+    @functools.cached_property
+    def early_mean(self) -> float:
+        """The mean rate of the first 1,000 iterations."""
+        with jax.enable_x64(True):
+            rates = np.asarray(jax.jit(self.__call__)(np.arange(1000)))
+        if not ((rates >= 0) & (rates <= 1)).all():
+            raise InputError("the schedule for alpha must give a number in [0, 1] at each iteration")
+        return max(float(rates.mean()), SMALLEST_RATE)
