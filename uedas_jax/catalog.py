@@ -74,11 +74,11 @@ def _problem_factory(name: str) -> Factory:
 def _factories(package: Any, base: type) -> dict[str, Factory]:
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
-    named: list[Any] = [cls for cls in _descendants(base) if "name" in vars(cls)]
+    named = filter(lambda descendant: "name" in vars(descendant), _descendants(base))
     return dict(sorted({cls.name: getattr(cls, "from_options", cls) for cls in named}.items()))
 
 
-def _descendants(base: type) -> Iterator[Any]:
+def _descendants(base: Any) -> Iterator[Any]:
     for cls in base.__subclasses__():
         yield cls
         yield from _descendants(cls)

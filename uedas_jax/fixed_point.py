@@ -15,7 +15,8 @@ HALF = ONE // 2
 
 def split(share: Fraction | float) -> tuple[int, int]:
     """`share` of ONE as whole units and a remainder in 2⁻¹⁵ units, rounded up."""
-    return divmod(-(-Fraction(share) * (ONE << LIMB) // 1), 1 << LIMB)
+    numerator, denominator = share.as_integer_ratio()
+    return divmod(-(-numerator * (ONE << LIMB) // denominator), 1 << LIMB)
 
 
 def times(count: Array, whole: Array, remainder: Array) -> Array:

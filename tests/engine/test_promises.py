@@ -57,6 +57,23 @@ def test_one_run_can_be_replayed_alone(algorithm):
     assert_identical(simulate(algorithm), simulate(algorithm, runs=1, first_run=123), slice(123, 124))
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "problem"),
+    [
+        (ue.CGA(300, border="1/n"), ue.GaussianNoise(ue.BitFlipNoise(ue.BinVal(75), 0.1), 3)),
+        (ue.MMAS(0.1), ue.DeceptiveLeadingBlocks(300)),
+        (ue.UMDA(1, 1), ue.Linear([2**40, -1, 3])),
+        (ue.PBIL(0.2, ue.Truncation(20, 70)), ue.Jump(9, 2)),
+    ],
+)
+def test_a_native_loop_gives_the_runs_of_a_dispatched_one(algorithm, problem):
+    options = {"stop": "budget", "max_evaluations": 500}
+    watched = ue.Record(best=True, final_frequencies=True)
+    assert_identical(
+        *(simulate(algorithm, problem, 3, record=record, **options) for record in (FINAL, watched))
+    )
+
+
 def test_seeds_and_indices_beyond_32_bits_are_distinct():
     cells = [ue.Cell(ue.PBIL(0.2), PROBLEM, 75, seed, first) for seed in (0, 2**32) for first in (0, 2**32)]
     assert len({runs.final_frequencies.tobytes() for runs in ue.simulate_cells(cells, record=FINAL)}) == 4

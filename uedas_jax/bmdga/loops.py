@@ -8,23 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from numpy.typing import NDArray
+
+from uedas_jax.engine.native import stored
 
 # XLA reduces a major axis slowly, so short reductions are written out term by term.
 UNROLLED = 16
-
-
-def as_one_function(function: Callable[..., Any], *arguments: Any) -> Any:
-    """On a CPU, compile nested loops into one native function rather than dispatch each operation.
-
-    The function may use no scatter, sort, barrier or matrix-matrix product.
-    """
-
-    def natively(*arguments: Any) -> Any:
-        return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
-
-    return lax.platform_dependent(*arguments, cpu=natively, default=jax.jit(function))
 
 
 def kept(values: jax.Array) -> jax.Array:
@@ -33,8 +22,8 @@ def kept(values: jax.Array) -> jax.Array:
         return lax.optimization_barrier(values)
     if values.size == 1:
         return values
-    # A tile of one slot is one function, where a call must stand in for the barrier.
-    return set_xla_metadata(jax.jit(lambda same: same)(values), inlineable="false")
+    # A tile of one slot is one native function.
+    return stored(values)
 
 
 def fold(operation: Callable[..., jax.Array], values: jax.Array) -> jax.Array:

@@ -11,6 +11,7 @@ from jax import lax
 from uedas_jax.bits import GROUP, Layout, each
 from uedas_jax.deferred import Array
 from uedas_jax.engine import tilings
+from uedas_jax.engine.native import as_one_function, stored
 from uedas_jax.engine.program import Tiling
 from uedas_jax.engine.recorders import Recorder
 from uedas_jax.engine.step import EPOCH, STATUS_BITS, Fixed, Iteration, Moving, Status, Stepper
@@ -19,6 +20,7 @@ from uedas_jax.problems.base import Data, Samples
 from uedas_jax.sampling import Chance
 
 NO_HIT = -1
+_MOST_NATIVE_BITS = 2**16  # sampled in one step of a tile; beyond this, dispatching costs little
 
 
 class Settings(NamedTuple):
@@ -57,6 +59,12 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _NativeLayout(Layout):
+    def keep(self, values: Any) -> Any:
+        return each(stored, values)
+
+
+@dataclass(frozen=True)
 class EdaProgram:
     stepper: Stepper
     layout: Layout
@@ -68,9 +76,15 @@ class EdaProgram:
     def x64(self) -> bool:
         return self.stepper.rule.is_scheduled or self.stepper.scorer.x64
 
+    @property
+    def _may_be_native(self) -> bool:
+        """Users' functions and recorders may do what a native function cannot; unpacking is slow in one."""
+        is_plain = not (self.x64 or self.stepper.scorer.scratch_bytes)
+        return self.layout.on_cpu and is_plain and not any(recorder.watches for recorder in self.recorders)
+
     def tiling(self, device: jax.Device) -> Tiling:
         ledger_bytes = sum(recorder.ledger_bytes(self.layout) for recorder in self.recorders)
-        return tilings.for_runs(self.stepper, ledger_bytes, device)
+        return tilings.for_runs(self.stepper, ledger_bytes, self._may_be_native, device)
 
     def start(self, jobs: Array, shared: Shared) -> State:
         rule, layout, job = self.stepper.rule, self.layout, self.layout.keep(jobs.T)
@@ -113,14 +127,20 @@ class EdaProgram:
     ) -> tuple[Moving, tuple[Any, ...]]:
         """A stretch of `steps` iterations. This is the part that a kernel replaces."""
 
-        def iterate(step: Array, carried: tuple[Moving, tuple[Any, ...]]) -> tuple[Moving, tuple[Any, ...]]:
-            iteration = self.stepper.iterate(self.layout, shared.data, fixed, step, carried[0])
-            watching = zip(self.recorders, carried[1], shared.checkpoints, strict=True)
-            return iteration.after, tuple(
-                recorder.observe(kept, iteration, at) for recorder, kept, at in watching
-            )
+        def stretch(layout: Layout) -> tuple[Moving, tuple[Any, ...]]:
+            def iterate(step: Array, carried: Any) -> tuple[Moving, tuple[Any, ...]]:
+                iteration = self.stepper.iterate(layout, shared.data, fixed, step, carried[0])
+                watching = zip(self.recorders, carried[1], shared.checkpoints, strict=True)
+                return iteration.after, tuple(
+                    recorder.observe(kept, iteration, at) for recorder, kept, at in watching
+                )
 
-        return lax.fori_loop(np.int32(0), steps, iterate, (moving, records))
+            return lax.fori_loop(np.int32(0), steps, iterate, (moving, records))
+
+        sampled_bits = len(fixed.clock) * self.layout.n * self.stepper.rule.samples
+        if self._may_be_native and sampled_bits <= _MOST_NATIVE_BITS:
+            return as_one_function(lambda: stretch(_NativeLayout(self.layout.n, on_cpu=True)))
+        return stretch(self.layout)
 
     def finished(self, state: State) -> Array:
         return Standing(*state.standing).status != Status.RUNNING.value

@@ -34,6 +34,8 @@ class Tiling:
             of dynamic length waits for the host at every step.
         whole_reductions: Keep the CPU compiler from splitting long reductions, which makes it store
             their operands. For programs that split their own.
+        library_calls: Let the CPU compiler hand products and large reductions to a library, which a native
+            function cannot call.
         one_worker: The program cannot run on two threads at once.
     """
 
@@ -42,6 +44,7 @@ class Tiling:
     refill_cost: float = 4.0
     fixed_steps: int | None = None
     whole_reductions: bool = False
+    library_calls: bool = True
     one_worker: bool = False
     penalties: tuple[float, ...] = ()
 

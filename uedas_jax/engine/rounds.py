@@ -180,9 +180,7 @@ class Executable:
             if self._compiled is None:
                 here = jax.sharding.make_single_device_sharding(self._device)
                 lowered = self.trace(in_shardings=here, out_shardings=here).lower()
-                self._compiled = lowered.compile(
-                    compiler_options(self._device, self._tiling.whole_reductions)
-                )
+                self._compiled = lowered.compile(compiler_options(self._device, self._tiling))
             return self._compiled
 
 

@@ -18,6 +18,7 @@ _CPU_CACHE_BYTES = 2**19
 _CPU_MOST_BYTES = 2**25
 # Costs are in sampled bits.
 _CPU_STEP_OVERHEAD = 5000
+_CPU_NATIVE_STEP_OVERHEAD = 1000
 _CPU_REFILL_A_SLOT = 400
 
 # These come from launch latencies and memory sizes, not from measurement.
@@ -30,7 +31,7 @@ _ACCELERATOR_COPIES = 8  # of the working memory that must fit
 _MOST_FLOATING_LEDGER_BYTES = 2**31
 
 
-def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
+def for_runs(stepper: Stepper, ledger_bytes: int, may_be_native: bool, device: jax.Device) -> Tiling:
     rule, scorer = stepper.rule, stepper.scorer
     loci = GROUP * group_count(scorer.n)
     sampled_bits = loci * rule.samples
@@ -42,9 +43,10 @@ def for_runs(stepper: Stepper, ledger_bytes: int, device: jax.Device) -> Tiling:
         most = min(max(_CPU_CACHE_BYTES // working_bytes, _CPU_VECTOR), _CPU_MOST_BYTES // slot_bytes)
         tiling = Tiling(
             _up_to(_CPU_WIDTHS, most),
-            step_overhead=_CPU_STEP_OVERHEAD / sampled_bits,
+            step_overhead=(_CPU_NATIVE_STEP_OVERHEAD if may_be_native else _CPU_STEP_OVERHEAD) / sampled_bits,
             refill_cost=1 + (_CPU_REFILL_A_SLOT + ledger_bytes) / sampled_bits,
             whole_reductions=True,
+            library_calls=scorer.x64,
             penalties=_CPU_PENALTIES,
         )
     else:

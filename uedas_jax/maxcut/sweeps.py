@@ -25,8 +25,9 @@ from jax import lax
 from numpy.typing import NDArray
 
 from uedas_jax import streams
-from uedas_jax.bmdga.loops import as_one_function, at, put
+from uedas_jax.bmdga.loops import at, put
 from uedas_jax.deferred import Array
+from uedas_jax.engine.native import as_one_function
 from uedas_jax.engine.program import Tiling, Tree
 from uedas_jax.engine.scheduler import Batch, stream_batch
 from uedas_jax.graphs.graph import Graph

@@ -1,6 +1,7 @@
 """Exact intervals for rates and quantiles, with runs that never finished counted as infinitely long."""
 
 import bisect
+import functools
 import math
 
 import numpy as np
@@ -26,18 +27,23 @@ def quantile(times: NDArray, level: float, confidence: float = 0.95) -> tuple[fl
     A value is infinite where too few runs finished, or there are too few runs, to determine it.
     """
     count, level = len(times), real_number("the level of a quantile", level, 0, 1)
-    tail = _tail(confidence)
+    low, high = _interval_ranks(count, level, _tail(confidence))
+    middle = max(math.ceil(round(level * count, 6)) - 1, 0)
+    ranks = np.clip([middle, low, high], 0, count - 1)
+    value, lowest, highest = np.partition(times, ranks)[ranks].tolist()
+    return value, (lowest if low >= 0 else 0.0, highest if high < count else math.inf)
+
+
+@functools.lru_cache(maxsize=16)
+def _interval_ranks(count: int, level: float, tail: float) -> tuple[int, int]:
+    """The order statistics that enclose a quantile; −1 or `count` where none does."""
 
     def below(rank: int) -> float:
         """The chance that at most `rank` runs are shorter than the true quantile."""
         return special.bdtr(rank, count, level)
 
-    low = bisect.bisect_right(range(count), tail, key=below) - 1
-    high = bisect.bisect_left(range(count), 1 - tail, key=below)
-    middle = max(math.ceil(round(level * count, 6)) - 1, 0)
-    ranks = np.clip([middle, low, high], 0, count - 1)
-    value, lowest, highest = np.partition(times, ranks)[ranks].tolist()
-    return value, (lowest if low >= 0 else 0.0, highest if high < count else math.inf)
+    ranks = range(count)
+    return bisect.bisect_right(ranks, tail, key=below) - 1, bisect.bisect_left(ranks, 1 - tail, key=below)
 
 
 def _tail(confidence: float) -> float:
