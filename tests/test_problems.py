@@ -1,5 +1,6 @@
 import functools
 import itertools
+from pathlib import Path
 
 import ioh
 import jax
@@ -57,6 +58,13 @@ def test_fitness_equals_iohs(problem, theirs, scale):
     function = ioh.get_problem(theirs, instance=1, dimension=30, problem_class=ioh.ProblemClass.PBO)
     x = individuals(30)
     assert np.allclose(problem.evaluate(x), [scale * function(row.tolist()) for row in x])
+
+
+def test_maxcut_equals_iohs():
+    function = ioh.get_problem(2000, problem_class=ioh.ProblemClass.GRAPH)
+    graph = ue.read_graph(Path(ioh.__file__).parent / "static/example_graphs/G1")
+    x = np.random.default_rng(0).integers(0, 2, (5, graph.n))
+    assert list(ue.MaxCut(graph).evaluate(x)) == [function(row.tolist()) for row in x]
 
 
 @pytest.mark.parametrize(

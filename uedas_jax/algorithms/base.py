@@ -128,15 +128,11 @@ class Algorithm:
         object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        given = (
-            (item.name, getattr(self, item.name))
-            for item in sorted(fields(self), key=lambda f: f.kw_only is True)
-        )
-        shown = (
-            f"{name}={reprlib.repr(value) if name == 'initial' else repr(value)}"
-            for name, value in given
-            if value is not None
-        )
+        shown = []
+        for item in sorted(fields(self), key=lambda item: item.kw_only is True):
+            value = getattr(self, item.name)
+            if value is not None or item.default is not None:
+                shown.append(f"{item.name}={reprlib.repr(value) if item.name == 'initial' else repr(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
     @property

@@ -1,19 +1,22 @@
 """The cuts that Max-Cut solvers found, and their progress."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from uedas_jax.maxcut.search import Solution
 from uedas_jax.report.style import as_text, new_figure
+
+if TYPE_CHECKING:
+    from uedas_jax.maxcut.search import Solution
 
 
 def plot_cuts(
-    solutions: Solution | Sequence[Solution], bound: float | None = None, title: str = ""
+    solutions: "Solution | Sequence[Solution]", bound: float | None = None, title: str = ""
 ) -> Figure:
     """Every replica's cut by rank, and beside it the progress of the solutions that recorded it."""
-    solutions = [solutions] if isinstance(solutions, Solution) else solutions
+    solutions = solutions if isinstance(solutions, Sequence) else [solutions]
     has_traces = any(solution.trace is not None for solution in solutions)
     figure, panels = new_figure(1, 1 + has_traces)
     for solution in solutions:

@@ -1,18 +1,15 @@
 """What a problem's name does not tell: the edges in a graph file, or what a user's fitness computes."""
 
-import hashlib
 import inspect
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from uedas_jax.deferred import Array, jax
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.custom import Custom
 from uedas_jax.problems.maxcut import MaxCut
 from uedas_jax.problems.noise import Noise
+from uedas_jax.tracing import digest
 
 
 def without_noise(problem: Problem) -> Problem:
@@ -26,13 +23,10 @@ def content_digest(problem: Problem) -> str | None:
     if isinstance(problem, MaxCut):
         parts = [problem.n, problem.graph.edges, problem.graph.weights]
     elif isinstance(problem, Custom):
-        parts = [_program(problem), *map(_numbers, problem.data["constants"])]
+        parts = [_program(problem), *problem.data["constants"]]
     else:
         return None
-    digest = hashlib.sha256()
-    for part in map(np.asarray, parts):
-        digest.update(repr(part.shape).encode() + part.tobytes())
-    return digest.hexdigest()[:32]
+    return digest(parts).hex()[:32]
 
 
 def upgrade_advice(manifest: dict[str, Any]) -> str:
@@ -44,11 +38,6 @@ def upgrade_advice(manifest: dict[str, Any]) -> str:
         f"\nAnother JAX may trace the same fitness differently; if so, install jax=={used[-1]} again. "
         "ue.load, plots and the CSV export work with any version."
     )
-
-
-def _numbers(constant: Array) -> Array:
-    is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-    return jax.random.key_data(constant) if is_key else constant
 
 
 def _program(problem: Custom) -> bytes:
