@@ -62,7 +62,10 @@ def test_fitness_equals_iohs(problem, theirs, scale):
 
 def test_maxcut_equals_iohs():
     function = ioh.get_problem(2000, problem_class=ioh.ProblemClass.GRAPH)
-    graph = ue.read_graph(Path(ioh.__file__).parent / "static/example_graphs/G1")
+    ends = np.loadtxt(Path(ioh.__file__).parent / "static/example_graphs/G1", int, skiprows=1).T - 1
+    matrix = np.zeros((800, 800), int)
+    matrix[ends[0], ends[1]] = matrix[ends[1], ends[0]] = 1
+    graph = ue.Graph.from_matrix(matrix)
     x = np.random.default_rng(0).integers(0, 2, (5, graph.n))
     assert list(ue.MaxCut(graph).evaluate(x)) == [function(row.tolist()) for row in x]
 

@@ -140,7 +140,7 @@ class Listing:
                     raise self._bad_weight(row, value)
             weights = np.array(values)
         sizes = np.abs(weights.astype(np.float64))
-        for row in np.flatnonzero(~(sizes <= MAX_WEIGHT))[:1]:
+        for row in np.flatnonzero(~(sizes <= MAX_WEIGHT))[:1].tolist():
             raise self._bad_weight(row, weights[row].item())
         return weights.astype(np.int64 if weights.dtype.kind in "biu" and _fits(sizes) else np.float64)
 

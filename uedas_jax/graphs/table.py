@@ -66,7 +66,7 @@ class Table:
 
     def require(self, is_right: NDArray, expected: str) -> None:
         """Refuse the first row that is not right, saying what was expected."""
-        for row in np.flatnonzero(~is_right)[:1]:
+        for row in np.flatnonzero(~is_right)[:1].tolist():
             found = self.separator.join(self.row(row))
             raise InputError(f"line {self.line_of(row)} reads {found[:80]!r}, but {expected}")
 

@@ -93,7 +93,8 @@ def _range(table: Mapping[str, Any]) -> list[Any]:
         raise InputError('a range with scale "log" needs a count, and from and to above 0')
     if "count" in keys:
         count = whole_number("count", keys["count"], 2, MOST_CELLS)
-        values = map(tidy, (np.geomspace if is_logarithmic else np.linspace)(first, last, count).tolist())
+        spaced = np.geomspace(first, last, count) if is_logarithmic else np.linspace(first, last, count)
+        values = map(tidy, spaced.tolist())
         return list(map(Spaced, values) if max(first, last) >= _LEAST_ROUNDED else values)
     step = real_number("step", keys["step"])
     if not step or not 0 <= (last - first) / step < MOST_CELLS:
