@@ -2,13 +2,14 @@
 
 shapes      `simulate` beside eda.c for odd n, few runs and odd λ: latency, then calls of a second or more
 growth      each Python feature in a fresh process, cold and warm, at its usual size and at ten times the work
+            (Linux only)
 commands    each command with an empty compilation cache, and again
 stragglers  a batch in which 5% of the runs are a thousand times longer than the rest
 """
 
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -126,7 +127,8 @@ FEATURES = {
 
 def measure_feature(name, scale):
     _, warm, cold = best_time(partial(*FEATURES[name](int(scale))), 1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    # getrusage would report the parent's peak if that is higher.
+    peak = int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) / 2**10
     print(json.dumps([cold, warm, round(peak)]))
 
 

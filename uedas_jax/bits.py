@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from uedas_jax.deferred import Array, jax, jnp, lax
 
 GROUP = 8
+_MASKS = 1 << np.arange(GROUP, dtype=np.uint8)
 _UNROLLED = 16
 _BLOCK = 25
 
@@ -113,15 +114,13 @@ class Layout:
 
     def tally(self, words: Array) -> Array:
         """For each locus, how many of these samples have a one."""
-        masks = (1 << np.arange(GROUP, dtype=np.uint8))[:, None, None]
-        ones = (words[:, None] & masks != 0).astype(self.integer_type(len(words)))
+        ones = (words[:, None] & _MASKS[:, None, None] != 0).astype(self.integer_type(len(words)))
         total = self._reduce("add", ones, 0)
         return total if len(words) == 1 else self.keep(total)
 
     def unpack(self, words: Array) -> Array:
         """Words [..., groups, slots] as zeros and ones, uint8[..., n, slots]."""
-        masks = (1 << np.arange(GROUP, dtype=np.uint8))[:, None]
-        bits = self.keep((words[..., None, :] & masks != 0).astype(np.uint8))
+        bits = self.keep((words[..., None, :] & _MASKS[:, None] != 0).astype(np.uint8))
         return bits.reshape(*words.shape[:-2], -1, words.shape[-1])[..., : self.n, :]
 
     def _reduce(self, operation: str, values: Array, axis: int) -> Array:

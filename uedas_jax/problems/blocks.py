@@ -56,7 +56,7 @@ class DeceptiveLeadingBlocks(_UpToN):
         words = samples.words
         unsolved = ~(words & words >> 1) & 0x55
         is_deceived = (words | words >> 1) & unsolved & -unsolved == 0
-        return self._first_break(samples, unsolved, is_deceived.astype(np.uint8))
+        return self._first_break(samples, *samples.layout.keep((unsolved, is_deceived.astype(np.uint8))))
 
 
 @dataclass(frozen=True)

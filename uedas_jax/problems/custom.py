@@ -56,11 +56,11 @@ def _as_rows(samples: Samples) -> Array:
     layout = samples.layout
     if not layout.on_cpu:
         return layout.unpack(samples.words).swapaxes(1, 2)
-    words = samples.words.swapaxes(1, 2).astype(np.uint64)
+    words = layout.keep(samples.words.swapaxes(1, 2)).astype(np.uint64)
     # Copy the word into eight bytes, keep bit k of byte k, and carry that bit to the byte's top.
     spread = (words * _EACH_BYTE & np.uint64(0x8040201008040201)) + 0x7F * _EACH_BYTE
     bits = lax.bitcast_convert_type(layout.keep(spread >> 7 & _EACH_BYTE), np.uint8)
-    return layout.keep(bits).reshape(*words.shape[:2], -1)[..., : layout.n]
+    return bits.reshape(*words.shape[:2], -1)[..., : layout.n]
 
 
 class Custom(Problem):

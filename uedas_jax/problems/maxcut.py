@@ -38,7 +38,7 @@ class _CutScorer(Scorer):
         layout, data = samples.layout, samples.data
         sides = layout.unpack(samples.words)
         tails, heads = (sides.at[:, ends].get(mode="promise_in_bounds") for ends in data["ends"])
-        counted = tails ^ heads != data["is_negative"]
+        counted = layout.keep(tails ^ heads != data["is_negative"])
         sums = [layout.over_groups("add", jnp.where(counted, digit, 0)) for digit in data["weights"]]
         return carry(jnp.stack(sums, axis=-2), self.bits)
 
