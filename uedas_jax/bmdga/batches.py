@@ -20,8 +20,9 @@ from uedas_jax.bmdga.fitness import Fitness, Scale
 from uedas_jax.bmdga.matrices import padded_genes
 from uedas_jax.bmdga.polynomials import Polynomial, monomials, polynomial_scale
 from uedas_jax.checks import InputError, seed_number, whole_number
+from uedas_jax.engine import Progress
 from uedas_jax.engine.program import Program, Tiling, Tree
-from uedas_jax.engine.scheduler import Batch, Progress, stream_batch
+from uedas_jax.engine.scheduler import Batch, stream_batch
 from uedas_jax.graphs.graph import Graph
 
 Problem = Graph | Polynomial

@@ -14,7 +14,7 @@ from uedas_jax.bmdga.batches import Cuts, Group, Jobs, Problem, check_memory, st
 from uedas_jax.bmdga.dynamics import UPDATES, FlowProgram, Stopping
 from uedas_jax.bmdga.fitness import Scale
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
-from uedas_jax.engine.scheduler import Progress
+from uedas_jax.engine import Progress
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.streams import Purpose
 

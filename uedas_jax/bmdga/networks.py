@@ -28,9 +28,9 @@ from uedas_jax.bmdga.fitness import Fitness
 from uedas_jax.bmdga.loops import at, fold, put
 from uedas_jax.checks import whole_number
 from uedas_jax.deferred import Array
+from uedas_jax.engine import Progress
 from uedas_jax.engine.native import as_one_function
 from uedas_jax.engine.program import Tiling, Tree
-from uedas_jax.engine.scheduler import Progress
 from uedas_jax.streams import Purpose
 
 _UNDECIDED = -1

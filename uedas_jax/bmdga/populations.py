@@ -25,8 +25,9 @@ from uedas_jax.bmdga.fitness import Fitness
 from uedas_jax.bmdga.loops import put
 from uedas_jax.checks import InputError, seed_number, whole_number
 from uedas_jax.deferred import Array
+from uedas_jax.engine import Progress
 from uedas_jax.engine.program import Tiling, Tree
-from uedas_jax.engine.scheduler import Batch, Progress, run_batch
+from uedas_jax.engine.scheduler import Batch, run_batch
 
 MAX_POPULATION = 2**30
 _BLOCK = 128  # individuals sampled in one step

@@ -9,10 +9,11 @@ import jax
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.checks import InputError, one_of, whole_number
+from uedas_jax.engine import Progress
 from uedas_jax.engine.cell_groups import CellGroup, program_for
 from uedas_jax.engine.cells import BACKENDS, Cell
 from uedas_jax.engine.devices import describe_devices, worker_devices
-from uedas_jax.engine.scheduler import Progress, stream_batch
+from uedas_jax.engine.scheduler import stream_batch
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.record import Record
 from uedas_jax.results.runs import Runs

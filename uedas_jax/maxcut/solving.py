@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 
+from uedas_jax.engine import Progress
 from uedas_jax.engine.devices import worker_devices
-from uedas_jax.engine.scheduler import Progress
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.maxcut.contraction import Contraction, contract
 from uedas_jax.maxcut.replicas import SNAPSHOTS, Round, Solver, sweep_work

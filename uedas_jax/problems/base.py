@@ -239,6 +239,19 @@ class Benchmark(Problem, Scorer):
         return matches_pattern(samples)
 
 
+@dataclass(frozen=True)
+class UpToN(Benchmark):
+    """A benchmark whose fitness is a whole number in 0 … n."""
+
+    @property
+    def optimum(self) -> int:
+        return self.n
+
+    @property
+    def observed_bits(self) -> int:
+        return self.n.bit_length()
+
+
 def pattern_data(target: NDArray, matters: NDArray) -> Data:
     """For problems whose optima are the individuals that equal `target` at each locus that `matters`."""
     return {"target": to_words(target)[:, None], "matters": to_words(matters)[:, None]}

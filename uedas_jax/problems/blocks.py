@@ -9,40 +9,30 @@ from uedas_jax.bits import GROUP
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.options import Option
-from uedas_jax.problems.base import Benchmark, Samples, one_digit
+from uedas_jax.problems.base import Samples, UpToN, one_digit
+
+
+def _first_break(samples: Samples, breaks: Array, bonus: Array = 0) -> Array:
+    """The first locus that is set in the words `breaks`, plus its group's `bonus`, or else n."""
+    layout = samples.layout
+    kind = layout.integer_type(layout.n + 2 * GROUP)
+    within = (layout.count_ones(~breaks & breaks - 1) + bonus).astype(kind)
+    locus = jnp.where(breaks == 0, layout.n, (GROUP * layout.group_index()).astype(kind) + within)
+    return one_digit(jnp.minimum(layout.over_groups("min", locus), layout.n))
 
 
 @dataclass(frozen=True)
-class _UpToN(Benchmark):
-    @property
-    def optimum(self) -> int:
-        return self.n
-
-    @property
-    def observed_bits(self) -> int:
-        return self.n.bit_length()
-
-    def _first_break(self, samples: Samples, breaks: Array, bonus: Array = 0) -> Array:
-        """The first locus that is set in the words `breaks`, plus its group's `bonus`, or else n."""
-        layout = samples.layout
-        kind = layout.integer_type(self.n + 2 * GROUP)
-        within = (layout.count_ones(~breaks & breaks - 1) + bonus).astype(kind)
-        locus = jnp.where(breaks == 0, self.n, (GROUP * layout.group_index()).astype(kind) + within)
-        return one_digit(jnp.minimum(layout.over_groups("min", locus), self.n))
-
-
-@dataclass(frozen=True)
-class LeadingOnes(_UpToN):
+class LeadingOnes(UpToN):
     """The number of ones before the first zero."""
 
     name = "leadingones"
 
     def score(self, samples: Samples) -> Array:
-        return self._first_break(samples, ~samples.words)
+        return _first_break(samples, ~samples.words)
 
 
 @dataclass(frozen=True)
-class DeceptiveLeadingBlocks(_UpToN):
+class DeceptiveLeadingBlocks(UpToN):
     """With b leading pairs `11`: n at the optimum, 2b + 1 if the next pair is `00`, and 2b otherwise."""
 
     name = "deceptiveleadingblocks"
@@ -56,11 +46,11 @@ class DeceptiveLeadingBlocks(_UpToN):
         words = samples.words
         unsolved = ~(words & words >> 1) & 0x55
         is_deceived = (words | words >> 1) & unsolved & -unsolved == 0
-        return self._first_break(samples, *samples.layout.keep((unsolved, is_deceived.astype(np.uint8))))
+        return _first_break(samples, *samples.layout.keep((unsolved, is_deceived.astype(np.uint8))))
 
 
 @dataclass(frozen=True)
-class Trap(_UpToN):
+class Trap(UpToN):
     """The sum over blocks of k bits with u ones: k if u = k, and k − 1 − u otherwise."""
 
     name = "trap"

@@ -21,6 +21,7 @@ from uedas_jax.problems.base import (
     Problem,
     Samples,
     Scorer,
+    UpToN,
     carry,
     matches_pattern,
     one_digit,
@@ -53,18 +54,10 @@ def count_ones(samples: Samples) -> Array:
 
 
 @dataclass(frozen=True)
-class OneMax(Benchmark, _LinearScorer):
+class OneMax(UpToN, _LinearScorer):
     """The number of ones."""
 
     name = "onemax"
-
-    @property
-    def optimum(self) -> int:
-        return self.n
-
-    @property
-    def observed_bits(self) -> int:
-        return self.n.bit_length()
 
     def score(self, samples: Samples) -> Array:
         return one_digit(count_ones(samples))

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, whole_number
+from uedas_jax.engine import Progress
 from uedas_jax.engine.cells import Cell
 from uedas_jax.report import ioh
 from uedas_jax.report.spreadsheets import as_cell
@@ -25,8 +26,6 @@ from uedas_jax.studies.store import Store
 MOST_IOH_RUNS = 10**6
 CHECKPOINTS_A_DECADE = 100
 _BITS_AT_ONCE = 2**22
-
-Progress = Callable[[int, int], None]
 
 
 def export_csv(store: Store, path: Path, most_runs: int | None) -> None:

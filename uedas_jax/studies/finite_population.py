@@ -9,7 +9,7 @@ from uedas_jax.bmdga.populations import finite_system
 from uedas_jax.bmdga.sizes import one_step_population
 from uedas_jax.bmdga.states import expected_fitness
 from uedas_jax.checks import whole_number
-from uedas_jax.engine.scheduler import Progress
+from uedas_jax.engine import Progress
 from uedas_jax.graphs.random import random_graphs
 
 VERTICES, DENSITY = 12, 1 / 2

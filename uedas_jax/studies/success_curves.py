@@ -9,8 +9,8 @@ from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.cga import CGA
 from uedas_jax.algorithms.pbil import PBIL
 from uedas_jax.checks import seed_number
+from uedas_jax.engine import Progress
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.scheduler import Progress
 from uedas_jax.engine.simulation import simulate_cells
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.linear import OneMax

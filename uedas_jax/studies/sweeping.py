@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from uedas_jax.checks import InputError
+from uedas_jax.engine import Progress
 from uedas_jax.engine.cells import Cell
 from uedas_jax.studies.entries import Columns, Entry, columns_of, record_of
 from uedas_jax.studies.graph_cells import solve_graphs
@@ -23,7 +24,6 @@ from uedas_jax.studies.study import Source, Study, read_study
 
 _PIECES_A_CALL = 2**14  # which keeps a call's runs within the engine's limit
 
-Progress = Callable[[int, int], None]
 Results = Generator[tuple[Piece, Columns], None, None]
 
 

@@ -11,7 +11,8 @@ from uedas_jax import streams
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.bits import to_loci
 from uedas_jax.checks import InputError, seed_number, whole_number
-from uedas_jax.engine.scheduler import Batch, Progress, run_batch
+from uedas_jax.engine import Progress
+from uedas_jax.engine.scheduler import Batch, run_batch
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.linear import BinVal, Linear, OneMax
 from uedas_jax.theory import particles as smc
