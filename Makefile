@@ -9,8 +9,8 @@ JAX ?=
 NUMPY ?=
 # Not empty: take the oldest version of each dependency that pyproject.toml allows.
 OLDEST ?=
-# Not empty: run the slow tests too.
-SLOW ?=
+# Not empty: leave out the tests that are marked slow.
+QUICK ?=
 # Where an NVIDIA GPU answers, "cuda13" if it and its driver are recent enough, or else "cuda". Set "tpu" yourself.
 ACCELERATOR ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
 	| awk -F, '/^[0-9]/ {print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "cuda13" : "cuda"; exit}')
@@ -32,7 +32,7 @@ figures: $(VENV)/.base
 
 # The tests start many processes and simulate devices, so they stay on the CPU.
 test: $(VENV)/.test
-	JAX_PLATFORMS=cpu $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal $(if $(SLOW),,-m "not slow")
+	JAX_PLATFORMS=cpu $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal $(if $(QUICK),-m "not slow")
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check
@@ -41,9 +41,9 @@ lint: $(VENV)/.test
 
 # PYENV_VERSION lets pyenv's shims answer, and is harmless without pyenv.
 test-all:
-	PYENV_VERSION=3.11 $(MAKE) test SLOW=yes VENV=.venv-oldest PYTHON=python3.11 JAX= OLDEST=yes
-	PYENV_VERSION=3.12 $(MAKE) test SLOW=yes VENV=.venv-kernel PYTHON=python3.12 JAX="==0.11.2"
-	PYENV_VERSION=3.13 $(MAKE) test SLOW=yes VENV=.venv-newest PYTHON=python3.13 JAX=
+	PYENV_VERSION=3.11 $(MAKE) test VENV=.venv-oldest PYTHON=python3.11 JAX= OLDEST=yes
+	PYENV_VERSION=3.12 $(MAKE) test VENV=.venv-kernel PYTHON=python3.12 JAX="==0.11.2"
+	PYENV_VERSION=3.13 $(MAKE) test VENV=.venv-newest PYTHON=python3.13 JAX=
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/eda.py --avx2

@@ -1,4 +1,3 @@
-import collections
 import signal
 
 import hypothesis
@@ -11,16 +10,6 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs would ignore it
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    counts = collections.Counter()
-    for item in items:
-        if item.get_closest_marker("slow_cases"):
-            if counts[item.function] % 3:
-                item.add_marker("slow")
-            counts[item.function] += 1
 
 
 @pytest.fixture(scope="session", autouse=True)

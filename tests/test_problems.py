@@ -97,7 +97,6 @@ def test_real_weights_keep_ten_digits(weights):
 
 
 @pytest.mark.parametrize("weights", [[1, 2, -3, 4, 5], [0.1, 1 / 3, -0.7, 2e3, 1e-3]])
-@pytest.mark.slow_cases
 def test_maxcut_is_the_weight_of_the_cut_and_its_optimum_is_found(weights):
     matrix = np.zeros((5, 5))
     matrix[[0, 0, 1, 2, 3], [1, 2, 2, 3, 4]] = weights

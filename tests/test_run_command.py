@@ -34,7 +34,6 @@ import uedas_jax as ue
         ),
     ],
 )
-@pytest.mark.slow_cases
 def test_the_command_gives_what_python_gives(uedas, flags, algorithm, problem):
     status, output, _ = uedas("run", *flags.split(), "--runs", "1e3", "--seed", 3, "--json")
     assert status == 0

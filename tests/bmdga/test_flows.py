@@ -23,7 +23,6 @@ def shifted_cut(graph):
 
 @pytest.mark.parametrize("name", ["g6", "g8"])
 @pytest.mark.parametrize("gene_size", [1, 2])
-@pytest.mark.slow_cases
 def test_steps_match_the_reference(reference, name, gene_size):
     graph = ue.Graph.from_edges(reference["graphs"][name]["edges"])
     case = reference["graphs"][name][f"gene_size_{gene_size}"]
@@ -37,7 +36,6 @@ def test_steps_match_the_reference(reference, name, gene_size):
 
 
 @pytest.mark.parametrize("gene_size", [2, 3, 5])
-@pytest.mark.slow_cases
 def test_signed_weights_and_padded_genes_follow_equation_3(enumeration, signed_graph, gene_size):
     graph = signed_graph(7, 0.8)
     exact = enumeration(shifted_cut(graph), 7, gene_size)
@@ -48,7 +46,6 @@ def test_signed_weights_and_padded_genes_follow_equation_3(enumeration, signed_g
 
 
 @pytest.mark.parametrize(("p", "hub", "gene_size"), [(0.02, True, 2), (0.9, False, 1)])
-@pytest.mark.slow_cases
 def test_large_graphs_follow_the_sum_over_edges(signed_graph, p, hub, gene_size):
     graph = signed_graph(150, p, hub=hub)
     bits = np.array([[z >> i & 1 for i in reversed(range(gene_size))] for z in range(2**gene_size)])

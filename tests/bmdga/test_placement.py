@@ -46,7 +46,6 @@ def assert_blocks_are_static(tiles):
 
 
 @pytest.mark.parametrize("kind", ["small", "large", "polynomial"])
-@pytest.mark.slow_cases
 def test_flows_take_the_same_steps_in_static_blocks(pretend, cubic, kind):
     problems = {
         "small": ue.random_graphs(13, 0.5, 3),

@@ -9,7 +9,6 @@ FIVE_STEPS = {"tolerance": 0, "max_steps": 5, "record": range(6)}
 
 
 @pytest.mark.parametrize("gene_size", [1, 2, 3])
-@pytest.mark.slow_cases
 def test_the_flow_of_a_cubic_is_equation_3(enumeration, cubic, gene_size):
     for seed in range(3):
         polynomial, shifted = cubic(seed)
@@ -49,7 +48,6 @@ def asynchronous_step(exact, psi, updates):
 
 @pytest.mark.parametrize("updates", ["genes", "components"])
 @pytest.mark.parametrize("is_graph", [False, True])
-@pytest.mark.slow_cases
 def test_asynchronous_updates_see_those_before_them(enumeration, cubic, signed_graph, updates, is_graph):
     problem, shifted = cubic(0)
     if is_graph:

@@ -45,7 +45,6 @@ def plain_significance(bits, n, epsilon):
 
 
 @pytest.mark.parametrize(("epsilon", "least_jumps"), [(0.7, 50), (2.5, 3)])
-@pytest.mark.slow_cases
 def test_the_sig_cga_jumps_exactly_when_its_definition_says(epsilon, least_jumps):
     n, iterations, seen, weights = 11, 1500, [], np.array([9, -9, 4, 2, -2, 1, 1, 0, 0, 0, -30])
 
@@ -103,7 +102,6 @@ RESTARTS = {
 
 
 @pytest.mark.parametrize("name", RESTARTS)
-@pytest.mark.slow_cases
 def test_smart_restart_agrees_with_numpy(name):
     (algorithm, stage_of), n, runs = RESTARTS[name], 8, 10_000
     hits, stages, spent = np.full(runs, np.inf), np.full(runs, 2), 0

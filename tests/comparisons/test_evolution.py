@@ -47,7 +47,6 @@ def test_the_one_plus_one_ea_has_its_known_runtimes(rate):
 
 
 @pytest.mark.parametrize(("n", "rate"), [(27, 1 / 27), (2100, 10 / 2100), (11, 0.7)])
-@pytest.mark.slow_cases
 def test_mutation_flips_a_binomial_number_of_uniform_bits(n, rate):
     runs = 100_000 if n < 100 else 5000
     algorithm = ue.EA(rate=rate, initial=0)
@@ -118,7 +117,6 @@ PROBLEMS = {
         (ue.EA(66, 70), "leadingones", 3, 1000),
     ],
 )
-@pytest.mark.slow_cases
 def test_the_ea_agrees_with_numpy(algorithm, problem, generations, runs):
     problem, fitness = PROBLEMS[problem]
     shares, hits, budget = plain_ea(algorithm, fitness, 6, runs, generations)
@@ -166,7 +164,6 @@ def test_on_a_tie_the_child_stays_and_any_parent_may_go():
 
 @pytest.mark.filterwarnings("ignore::uedas_jax.CutOffWarning")
 @pytest.mark.parametrize("algorithm", [ue.EA(5, 3), ue.EA(2, 3, reevaluate=True)])
-@pytest.mark.slow_cases
 def test_evaluations_are_the_calls_of_the_fitness(algorithm):
     seen = []
 

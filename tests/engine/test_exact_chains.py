@@ -30,7 +30,6 @@ PROBLEMS = {
 
 
 @pytest.mark.parametrize(("name", "n"), CHAINS)
-@pytest.mark.slow_cases
 def test_the_cga_follows_its_exact_chain(name, n):
     problem, chains = PROBLEMS[name](n), CHAINS[name, n]
     results = ue.simulate_cells([ue.Cell(ue.CGA(m), problem, 200_000, seed=m) for m, *_ in chains])

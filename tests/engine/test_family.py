@@ -36,7 +36,6 @@ def assert_agrees(algorithm, problem, plain_algorithm, fitness, iterations, **pl
 
 @pytest.mark.parametrize("border", [None, "1/n"])
 @pytest.mark.parametrize("name", ALGORITHMS)
-@pytest.mark.slow_cases
 def test_each_algorithm_agrees_with_numpy(name, border):
     make, plain_algorithm, iterations = ALGORITHMS[name]
     problem, fitness = (ue.LeadingOnes(N), plain.leading_ones) if border else (ue.OneMax(N), plain.onemax)
@@ -52,7 +51,6 @@ def test_a_real_m_and_chosen_initial_frequencies():
 
 
 @pytest.mark.parametrize("name", ["cga", "truncation", "mmas"])
-@pytest.mark.slow_cases
 def test_noise_agrees_with_numpy(name):
     make, plain_algorithm, iterations = ALGORITHMS[name]
     rng = np.random.default_rng(2)
@@ -72,7 +70,6 @@ def test_noise_agrees_with_numpy(name):
         (ue.PBIL(0.2, ue.Truncation(3, 5)), 0.2**2 / 3),
     ],
 )
-@pytest.mark.slow_cases
 def test_variance_decays_on_a_flat_function_as_it_must(algorithm, decay):
     times = np.unique(np.round(np.array([0, 0.01, 0.3]) / decay + [0, 2, 0]))
     budget = times[-1] * algorithm.rule.samples

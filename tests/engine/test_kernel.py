@@ -38,7 +38,6 @@ BORDERS = {"border": "1/n"}
     ],
     ids=repr,
 )
-@pytest.mark.slow_cases
 def test_the_kernel_gives_the_runs_of_xla(monkeypatch, algorithm, problem, record, stop, threads):
     monkeypatch.setattr(kernel, "_LANES", (threads,))
     monkeypatch.setattr(kernel, "_THREADS_TO_FILL_A_GPU", 0)

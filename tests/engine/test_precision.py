@@ -70,7 +70,6 @@ def test_pbil_converges_at_a_small_alpha():
 
 
 @pytest.mark.parametrize("alpha", [1e-6, SMALLEST_RATE])
-@pytest.mark.slow_cases
 def test_pbils_mean_step_is_right_near_the_ends(alpha):
     """A step is a small fraction of the fixed point's last place, so only unbiased rounding can pass."""
     p, steps = 2.0**-16, 20_000

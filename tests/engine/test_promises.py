@@ -35,7 +35,6 @@ def fresh_programs():
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.slow_cases
 def test_cores_and_the_x64_flag_change_nothing(monkeypatch, algorithm):
     expected = simulate(algorithm)
     for cores in (1, 3):
@@ -46,7 +45,6 @@ def test_cores_and_the_x64_flag_change_nothing(monkeypatch, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.slow_cases
 def test_tile_sizes_and_narrowing_change_nothing(monkeypatch, fresh_programs, algorithm):
     expected, usual = simulate(algorithm), tilings.for_runs
     monkeypatch.setattr(tiles, "NARROWING_PATIENCE_SECONDS", 0)
@@ -56,7 +54,6 @@ def test_tile_sizes_and_narrowing_change_nothing(monkeypatch, fresh_programs, al
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.slow_cases
 def test_one_run_can_be_replayed_alone(algorithm):
     assert_identical(simulate(algorithm), simulate(algorithm, runs=1, first_run=123), slice(123, 124))
 
@@ -70,7 +67,6 @@ def test_one_run_can_be_replayed_alone(algorithm):
         (ue.PBIL(0.2, ue.Truncation(20, 70)), ue.Jump(9, 2)),
     ],
 )
-@pytest.mark.slow_cases
 def test_a_native_loop_gives_the_runs_of_a_dispatched_one(algorithm, problem):
     options = {"stop": "budget", "max_evaluations": 500}
     watched = ue.Record(best=True, final_frequencies=True)
@@ -90,7 +86,6 @@ def test_neighbours_in_a_batch_change_nothing():
 
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, ue.CGA(300)])
-@pytest.mark.slow_cases
 def test_custom_summing_its_bits_gives_the_runs_of_onemax(algorithm):
     assert_identical(simulate(algorithm), simulate(algorithm, ue.Custom(lambda x: x.sum(), 21, optimum=21)))
 

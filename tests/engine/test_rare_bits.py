@@ -32,7 +32,6 @@ def assert_binomial(counts, trials, probability):
 
 @pytest.mark.parametrize(("n", "mean", "runs"), LOCI)
 @pytest.mark.parametrize("name", ALGORITHMS)
-@pytest.mark.slow_cases
 def test_rare_bits_across_loci(name, n, mean, runs):
     for common in (0, 1):
         algorithm = ALGORITHMS[name](initial=abs(common - mean / n))

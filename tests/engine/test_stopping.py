@@ -51,7 +51,6 @@ def test_under_the_budget_rule_every_run_uses_all_of_it():
 
 
 @pytest.mark.parametrize("iterations", [2**31 // 7, 2**32 // 7, 2**32])
-@pytest.mark.slow_cases
 def test_counters_do_not_overflow(monkeypatch, iterations):
     """Runs begin just short of these counts, since getting there would take hours."""
     epoch, clock = divmod(iterations - 2, EPOCH)

@@ -103,7 +103,6 @@ def test_a_label_that_the_terminal_cannot_show_is_saved_and_printed(tmp_path):
         ("first-column-not-an-end.csv", ["--ends", "2,3", "--header"], {"ends": "2,3", "header": True}, 11),
     ],
 )
-@pytest.mark.slow_cases
 def test_every_command_takes_the_option_that_its_message_names(uedas, tmp_path, name, flags, options, cut):
     run = ["run", "cga", "--m", 10, "--runs", 50, "--json", "--problem", "maxcut", "--graph", CASES / name]
     for command, key in ((run, "best_fitness"), (["maxcut", CASES / name, "--json"], "cut")):

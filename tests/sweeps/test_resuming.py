@@ -158,7 +158,6 @@ class Remembering(ue.EDA):
 
 
 @pytest.mark.parametrize("algorithm", [{"name": "mmas", "rho": 0.1}, {"name": f"{__file__}:Remembering"}])
-@pytest.mark.slow_cases
 def test_states_move_to_another_width_and_kind_of_device(tmp_path, work, monkeypatch, algorithm):
     study = JUMP | {"max_evaluations": 20_000, "stop": "budget", "algorithm": algorithm | {"border": 0.1}}
     study |= {"runs": 5, "variance_at": [0, 3000, 9000]}

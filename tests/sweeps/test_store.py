@@ -123,7 +123,6 @@ def test_small_and_huge_numbers_survive_in_one_cell(tmp_path):
 
 
 @pytest.mark.parametrize("problem", [ue.OneMax(16), ue.BinVal(70)])
-@pytest.mark.slow_cases
 def test_curves_are_those_of_simulate(whole, tmp_path, problem):
     at = {"best_at": [1, 5, 40, 10**6], "variance_at": [0, 7]}
     curves = study([6, 10], 20, problem={"name": problem.name, "n": problem.n}, **at)

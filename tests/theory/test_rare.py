@@ -43,7 +43,6 @@ def test_intervals_cover_the_exact_value():
     ],
     ids=["onemax", "binval", "linear"],
 )
-@pytest.mark.slow_cases
 def test_it_agrees_with_the_chain(problem, algorithms):
     for algorithm in algorithms:
         truth = ue.exact(algorithm, problem).success_probability

@@ -65,7 +65,6 @@ def test_a_cga_follows_the_exact_chains():
     ],
     ids=["ranks", "values or ranks", "argsort"],
 )
-@pytest.mark.slow_cases
 def test_a_rule_with_exact_steps_has_the_runs_of_the_built_in_one(mine, built_in, problem):
     ours, theirs = (
         ue.simulate(each, problem, 16, stop="budget", max_evaluations=401, record=FINAL)
@@ -161,7 +160,6 @@ def plain_runtime(name, rng, n=8):
         ("mutating_pbil.py", "MutatingPBIL", {"mutation": 0.4, "shift": 0.2}),
     ],
 )
-@pytest.mark.slow_cases
 def test_the_experiments_agree_with_plain_loops(file, name, options):
     algorithm = load(f"{EXPERIMENTS / file}:{name}", "algorithm")(**options)
     rng = np.random.default_rng(0)

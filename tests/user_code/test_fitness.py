@@ -39,7 +39,6 @@ def jitted_noise(x):
         ("sample", True, stats.norm.cdf(0.5**0.5)),
     ],
 )
-@pytest.mark.slow_cases
 def test_a_key_is_fresh_for_each_sample_or_shared_by_an_iteration(key, python, wins):
     def fitness(x, key):
         return x[0] + (key.normal() if python else jax.random.normal(key))
@@ -65,7 +64,6 @@ def test_keys_change_with_the_iteration_and_a_run_replays():
         (ue.UMDA(3, 7, border="1/n"), {"optimum": 9}, {"max_evaluations": 31}),
     ],
 )
-@pytest.mark.slow_cases
 def test_plain_python_is_called_once_for_each_counted_evaluation(algorithm, judged, options):
     calls = []
 
@@ -219,7 +217,6 @@ class Fractional(Benchmark):
 
 
 @pytest.mark.parametrize("problem", [Fractional(20), ue.Custom(lambda x: x.sum() / 32, 20, optimum=20 / 32)])
-@pytest.mark.slow_cases
 def test_truncation_orders_a_float_fitness_in_a_large_population(problem):
     assert ue.simulate(ue.UMDA(20, 66, border="1/n"), problem, 20, max_evaluations=5000).success.all()
 
