@@ -8,9 +8,9 @@ import pytest
 from hypothesis import strategies
 
 import uedas_jax as ue
+from uedas_jax.numerics.expressions import Expression
 from uedas_jax.results import ranges
 from uedas_jax.store.shards import Shard
-from uedas_jax.sweeps.expressions import Expression
 from uedas_jax.sweeps.shares import share
 from uedas_jax.sweeps.study import read_study
 

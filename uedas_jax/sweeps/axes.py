@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uedas_jax.checks import InputError, is_number, one_of, real_number, whole_number
-from uedas_jax.sweeps.expressions import Expression, nearest_multiple, plain, tidy
+from uedas_jax.numerics.expressions import Expression, nearest_multiple, plain, tidy
 
 MAX_CELLS = 100_000
 # Below this a computed number may be a rate or a probability, which rounding would turn into 0 or 1.

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.engine.cells import Cell
+from uedas_jax.numerics.expressions import Expression
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.results.record import Record
 from uedas_jax.store.entries import Entry, Plan
 from uedas_jax.sweeps.axes import Values, Variant, checkpoints, located, variants
 from uedas_jax.sweeps.contents import algorithm_digest, content_digest
-from uedas_jax.sweeps.expressions import Expression
 from uedas_jax.sweeps.graph_cells import GraphCell
 
 MAX_RUNS = 10**8  # of one cell, whose runs are held together to find their median

@@ -1,4 +1,4 @@
-"""Arithmetic in sweep files. It is done in floating point, so that no expression can take long."""
+"""Formulas in sweep files. It is done in floating point, so that no expression can take long."""
 
 import ast
 import math
@@ -57,10 +57,10 @@ class Expression:
         if len(self.text) > MAX_CHARACTERS:
             raise InputError(f"an expression may have at most {MAX_CHARACTERS} characters")
         try:
-            self._tree = ast.parse(self.text, mode="eval").body
+            self.tree = ast.parse(self.text, mode="eval").body
         except (SyntaxError, ValueError):
             raise InputError(f'{text!r} is neither a number nor an expression such as "2 * n"') from None
-        nodes = list(ast.walk(self._tree))
+        nodes = list(ast.walk(self.tree))
         for node in nodes:
             is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
             if not is_number and not isinstance(node, _NODES):
@@ -81,7 +81,7 @@ class Expression:
         for name in used.keys() - names.keys():
             used[name] = names[one_of(f"name in {self.text!r}:", name, names)]
         try:
-            return tidy(simpleeval.SimpleEval(_OPERATORS, FUNCTIONS, used).eval(self.text, self._tree))
+            return tidy(simpleeval.SimpleEval(_OPERATORS, FUNCTIONS, used).eval(self.text, self.tree))
         except (ArithmeticError, TypeError, ValueError) as error:
             where = "".join(f", {name} = {value}" for name, value in used.items())
             raise InputError(f"{self.text!r} has no finite value{where} ({error})") from None
