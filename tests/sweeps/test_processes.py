@@ -146,7 +146,7 @@ def test_two_hosts_on_loopback_give_the_same_results(study, tmp_path):
 
 
 def test_a_missing_cluster_is_explained(monkeypatch):
-    def initialize():
+    def initialize(**_):
         raise ValueError("coordinator_address should be defined.")
 
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
@@ -157,13 +157,37 @@ def test_a_missing_cluster_is_explained(monkeypatch):
 def test_one_slurm_task_a_node_keeps_all_of_its_gpus(monkeypatch):
     """`jax.distributed` would hide all but one, which is right only for a task a GPU."""
     joined = []
-    monkeypatch.setattr(jax.distributed, "initialize", lambda: joined.append(True))
+    monkeypatch.setattr(jax.distributed, "initialize", lambda **_: joined.append(True))
     for name, value in {"SLURM_STEP_NUM_NODES": "3", "SLURM_NTASKS": "3", "SLURM_PROCID": "2"}.items():
         monkeypatch.setenv(name, value)
     assert join_hosts(None, None) == (2, 3) and not joined
     monkeypatch.setenv("SLURM_NTASKS", "12")
     join_hosts(None, None)
     assert joined
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=3 SLURM_GPUS_PER_TASK=1", [0]),
+        ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=0", [0]),
+        ("SLURM_LOCALID=3 ROCR_VISIBLE_DEVICES=3", [0]),
+        ("SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=2,3 SLURM_GPUS_PER_TASK=a100:2", [0, 1]),
+        ("SLURM_LOCALID=2 CUDA_VISIBLE_DEVICES=4,5,6,7", [2]),
+        ("SLURM_LOCALID=2", None),
+        ("SLURM_LOCALID=2 CUDA_VISIBLE_DEVICES=0,1,2 JAX_LOCAL_DEVICE_IDS=1", None),
+        ("OMPI_COMM_WORLD_LOCAL_RANK=3 CUDA_VISIBLE_DEVICES=3", [0]),
+        ("OMPI_COMM_WORLD_LOCAL_RANK=1 SLURM_LOCALID=0 CUDA_VISIBLE_DEVICES=0,1", None),
+    ],
+)
+def test_a_task_takes_gpus_that_it_can_see(monkeypatch, variables, expected):
+    asked = []
+    monkeypatch.setattr(os, "environ", dict(variable.split("=") for variable in variables.split()))
+    monkeypatch.setattr(
+        jax.distributed, "initialize", lambda local_device_ids: asked.append(local_device_ids)
+    )
+    join_hosts(None, None)
+    assert asked == [expected]
 
 
 def test_a_finished_sweep_and_its_plots_need_no_jax(study):

@@ -252,9 +252,10 @@ def test_a_second_writer_on_the_same_work_is_refused(whole, tmp_path):
     assert_same_results(tmp_path, whole)
 
 
-def test_a_file_system_without_flock_is_named_and_no_lock_is_left(whole, tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOSYS, 524])
+def test_a_file_system_without_flock_is_named_and_no_lock_is_left(whole, tmp_path, monkeypatch, number):
     def flock(descriptor, operation):
-        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+        raise OSError(number, os.strerror(number))
 
     (tmp_path / "locks").mkdir()
     (tmp_path / "locks" / "0-of-1.lock").write_text("as a killed job would leave a soft lock")

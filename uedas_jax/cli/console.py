@@ -4,10 +4,12 @@ import contextlib
 import json
 import math
 import os
+import re
 import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # A log file gets a line after this long, and then each time the wait has doubled, up to the second limit.
 FIRST_LINE_SECONDS, MAX_LINE_SECONDS = 3, 1800
 _TIME_UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+_DAMAGED_CACHE = "Error reading persistent compilation cache entry for"
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SeedOption = Annotated[int, typer.Option(help="The same seed gives the same results.")]
@@ -31,16 +34,37 @@ def option(metavar: str, purpose: str, *names: str) -> Any:
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr)
+    with contextlib.suppress(OSError):  # work goes on when its terminal or log has gone
+        print(message, file=sys.stderr)
 
 
 @contextlib.contextmanager
 def warnings_as_notes() -> Iterator[None]:
     """Print a warning's message alone, without the line of code that gave it."""
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        damaged = re.match(f"{_DAMAGED_CACHE} '(.+?)'", str(message))
+        if not (damaged and _delete_from_cache(damaged[1])):
+            note(str(message))
+
     with warnings.catch_warnings():
         warnings.filterwarnings("default", module=r"uedas_jax\.graphs\.")
-        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        warnings.filterwarnings("always", _DAMAGED_CACHE)
+        warnings.showwarning = show
         yield
+
+
+def _delete_from_cache(program: str) -> bool:
+    """JAX never replaces an entry, even one that was cut short, and names only its program."""
+    import jax
+
+    try:
+        for entry in Path(jax.config.jax_compilation_cache_dir).iterdir():
+            if entry.name.startswith(f"{program}-"):
+                entry.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
 
 
 def print_json(result: Mapping[str, Any]) -> None:

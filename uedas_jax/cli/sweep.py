@@ -41,13 +41,17 @@ def sweep(
         _list_cells(study, out, as_json)
         return
     from uedas_jax.store.manifests import SUMMARY
+    from uedas_jax.sweeps.signals import came_after_saving
     from uedas_jax.sweeps.sweeping import run_study
 
     try:
         with progress_bar("Sweeping") as progress:
             outcome = run_study(study, out, share, note, progress=progress, before_simulating=start_jax)
-    except (KeyboardInterrupt, SystemExit):
-        note(f"Stopped. The work so far is in {out}; run the same command to go on.")
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if came_after_saving(stop):
+            note(f"Stopped. The work so far is in {out}; run the same command to go on.")
+        else:
+            note(f"Stopped without a last save. What {out} holds is intact; run the same command to go on.")
         raise
     result = {
         "cells": len(study.entries),

@@ -11,7 +11,8 @@ from uedas_jax.checks import InputError
 from uedas_jax.store.reading import Note
 from uedas_jax.store.shards import Shard
 
-_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_ENOTSUPP = 524  # meant to stay inside Linux, but Cray's file systems let it out
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP)
 
 
 class Locks:

@@ -32,7 +32,7 @@ def join_hosts(coordinator: str | None, shard: Shard | None) -> Shard:
                 coordinator_bind_address=coordinator,
             )
         else:
-            jax.distributed.initialize()
+            jax.distributed.initialize(local_device_ids=_own_gpus())
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"JAX found no cluster to join ({str(error).partition(chr(10))[0]})\n"
@@ -41,3 +41,19 @@ def join_hosts(coordinator: str | None, shard: Shard | None) -> Shard:
     found = Shard(jax.process_index(), jax.process_count())
     jax.distributed.shutdown()
     return found
+
+
+def _own_gpus() -> list[int] | None:
+    """By their places among those that this task sees. None leaves the choice to JAX.
+
+    JAX takes the task's number on its node for that place, even if the task is shown only its own GPUs.
+    """
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+    if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
+        return None
+    count = len(visible.split(","))
+    if "SLURM_LOCALID" not in os.environ or "OMPI_COMM_WORLD_LOCAL_RANK" in os.environ:
+        return [0] if count == 1 else None
+    each = int(os.environ.get("SLURM_GPUS_PER_TASK", "1").rpartition(":")[2])  # such as "2" or "a100:2"
+    first = int(os.environ["SLURM_LOCALID"]) * each
+    return sorted({place % count for place in range(first, first + each)})
