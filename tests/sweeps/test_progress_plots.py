@@ -161,14 +161,6 @@ def test_runtimes_are_to_the_optimum_unless_convergence_is_asked_for():
     assert "any point" in ue.plot_runtimes(dataclasses.replace(runs, success=None)).axes[0].get_ylabel()
 
 
-def test_an_unknown_optimum_gets_evenly_spaced_targets():
-    record = ue.Record(best_at=[1, 10, 100])
-    runs = ue.simulate(ue.CGA(8, border="1/n"), ue.OneMax(20), RUNS, max_evaluations=BUDGET, record=record)
-    targets = np.linspace(runs.best_so_far.min(), runs.best_fitness.max(), 51)
-    (axes,) = ue.plot_ecdf(dataclasses.replace(runs, success=None)).axes
-    assert axes.lines[0].get_ydata()[-1] == pytest.approx(np.mean(runs.best_fitness[:, None] >= targets))
-
-
 def test_cut_offs_are_marked_where_they_kept_runs_from_a_target(folder):
     record = ue.Record(best_at=[1, 10, 100])
     runs = ue.simulate(ue.CGA(8, border="1/n"), ue.OneMax(20), RUNS, max_evaluations=10, record=record)

@@ -24,7 +24,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Test which of a sweep's algorithms is better on each problem."""
-    from uedas_jax.report.comparisons import EXPLANATIONS, compare_series
+    from uedas_jax.report.comparisons import EXPLANATIONS, compare_series, horizon_note
     from uedas_jax.report.latex import latex_table
     from uedas_jax.report.series import arrange
     from uedas_jax.report.tables import save_csv, save_text
@@ -42,6 +42,8 @@ def compare(
     else:
         for (problem, measure), pairs in table.groupby(["problem", "measure"], sort=False):
             print(f"{problem}: {measure}", _cells(pairs), _tests(pairs), sep="\n\n", end="\n\n")
+            if within := horizon_note(pairs):
+                print(f"  {within}.", end="\n\n")
         print(f"{EXPLANATIONS['A']}.")
         print(f"p has Holm's correction for all the pairs shown, and decides up to {level:g}.")
         if (table.verdict == "trade-off").any():

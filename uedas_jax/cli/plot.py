@@ -1,6 +1,7 @@
 """`uedas plot`."""
 
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from uedas_jax.report.selection import Selection
+    from uedas_jax.report.series import Series
 
 _OF_CELLS = ("curves", "heatmap", "scaling", "needed")
 _KINDS = (*_OF_CELLS, "ecdf", "fixed-budget", "fixed-target", "variance")
@@ -32,6 +34,8 @@ def plot(
     targets: Annotated[
         str | None, option("NUMBERS", "The fitness values of ecdf and fixed-target, or auto.")
     ] = None,
+    divide_by: Annotated[str | None, option("FORMULA", "An order for scaling, such as n*log(n).")] = None,
+    log: Annotated[str | None, option("AXES", "The logarithmic axes: x, y, xy or none.")] = None,
     where: WhereOption = None,
     out: Annotated[
         Path | None, option("PATH", "A folder, by default DIR; or a file, for one figure.")
@@ -44,11 +48,13 @@ def plot(
     format, target = one_of("format", format, ("png", "pdf", "svg")), real_number("target", target, 0, 1)
     goals = targets if targets in (None, "auto") else parse_numbers("targets", targets or "")
     from uedas_jax.report.selection import NothingToDraw
+    from uedas_jax.report.series import arrange
     from uedas_jax.report.style import check_figure_path, save_figure
     from uedas_jax.report.tables import save_csv
 
     file = check_figure_path(out) if out and out.suffix and not out.is_dir() else None
-    drawings = _Drawings(chosen_cells(folder, where), x, y, target, goals)
+    cells = chosen_cells(folder, where)
+    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, divide_by, log)
     paths, obstacles = [], []
     for name in [kind] if kind else _KINDS if drawings.has_few_rivals() else _OF_CELLS:
         try:
@@ -74,12 +80,16 @@ def plot(
         print("\n".join(paths))
 
 
+@dataclass
 class _Drawings:
-    def __init__(self, cells: "Selection", x: str | None, y: str | None, target: float, targets: Any) -> None:
-        from uedas_jax.report.series import arrange
-
-        self.cells, self.series = cells, arrange(cells)
-        self.x, self.y, self.target, self.targets = x, y, target, targets
+    cells: "Selection"
+    series: "list[Series]"
+    x: str | None
+    y: str | None
+    target: float
+    targets: Any
+    divide_by: str | None
+    log: str | None
 
     def has_few_rivals(self) -> bool:
         from uedas_jax.report.panels import MAX_LABELS
@@ -95,11 +105,13 @@ class _Drawings:
 
         if kind == "needed":
             needed = needed_sizes(SweepTable.of(self.cells), self.target)
-            return sweep_plots.draw_needed(needed), needed
+            return sweep_plots.draw_needed(needed, self.log), needed
         if kind == "scaling":
-            return sweep_plots.plot_scaling(self.cells, y=self.y), None
+            return sweep_plots.plot_scaling(
+                self.cells, y=self.y, divide_by=self.divide_by, log=self.log
+            ), None
         draw = sweep_plots.plot_curves if kind == "curves" else sweep_plots.plot_heatmap
-        return draw(self.cells, x=self.x, y=self.y), None
+        return draw(self.cells, x=self.x, y=self.y, log=self.log), None
 
     def _of_runs(self, kind: str) -> Drawing:
         from uedas_jax.report import anytime, panels, runs
@@ -107,9 +119,9 @@ class _Drawings:
         panels.check_panels(len({one.problem for one in self.series}))
         if kind == "ecdf":
             table = anytime.ecdf(self.series, self.targets, None)
-            return runs.draw_ecdf(table), table
+            return runs.draw_ecdf(table, self.log), table
         if kind == "fixed-target":
             table = anytime.hitting_times(self.series, self.targets, 0.5)
-            return runs.draw_fixed_target(table, 0.5), table
+            return runs.draw_fixed_target(table, 0.5, self.log), table
         table = (anytime.variance if kind == "variance" else anytime.best_so_far)(self.series, 0.5)
-        return runs.draw_progress(table, 0.5), table
+        return runs.draw_progress(table, 0.5, self.log), table

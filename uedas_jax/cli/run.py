@@ -114,6 +114,8 @@ def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
             if median is not None
             else f"no median: {'fewer than half of the runs' if rate else 'no run'} succeeded"
         )
+        if median is not None:
+            lines["its spread"] = _spread(summary)
         expected = summary["expected_running_time"]
         lines["expected running time"] = (
             f"{_shown(expected)} evaluations" if rate else "none: no run succeeded"
@@ -127,6 +129,12 @@ def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
     lines["budget hits"] = f"{results.budget_hits:,}  (budget {results.max_evaluations:,} evaluations)"
     recorded = ("best_fitness", "median_best_fitness", "mean_lower_border_hits", "mean_upper_border_hits")
     return lines | {name.replace("_", " "): _shown(summary[name]) for name in recorded if name in summary}
+
+
+def _spread(summary: dict[str, Any]) -> str:
+    names = "lower_quartile", "upper_quartile", "std"
+    lower, upper, deviation = (_shown(summary[f"{name}_evaluations_to_optimum"]) for name in names)
+    return f"quartiles {lower} and {upper}, standard deviation {deviation}"
 
 
 def _median(value: float, interval: list[float | None], end: str) -> str:

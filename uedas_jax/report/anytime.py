@@ -22,9 +22,10 @@ from uedas_jax.store.entries import runs_of
 MAX_TARGETS = 1000
 _MAX_STEPS = 2000
 _USUAL_TARGETS = 200
+_AUTOMATIC_TARGETS = 51
 _COARSE = 1.2  # a ratio of checkpoints that shows in a figure
 
-Targets = Sequence[float] | str | None  # "auto" spreads them over the fitness values found
+Targets = Sequence[float] | str | None  # "auto" puts them where the runs spend their time
 Points = dict[str, Any]  # the columns of one series
 
 
@@ -77,23 +78,30 @@ def ecdf(series: list[Series], targets: Targets, until: str | None) -> pd.DataFr
     return _table(series, curve, lambda runs, problem: _shares(runs, chosen[problem], until))
 
 
-def _spread_targets(series: list[Series]) -> dict[str, NDArray]:
-    """For each problem, evenly spaced from the lowest fitness at a first checkpoint to the highest found."""
-    ends: dict[str, list[float]] = defaultdict(list)
-    for one, _, columns in read(series, "best_so_far"):
-        values = _fitness(np.append(columns["best_so_far"][:, 0], columns["best_fitness"]))
-        values = values[np.isfinite(values)]
-        ends[one.problem] += [values.min(), values.max()] if len(values) else []
-    return {
-        problem: np.linspace(min(own, default=0), max(own, default=0), 51) for problem, own in ends.items()
-    }
+def _automatic_targets(series: list[Series]) -> dict[str, NDArray]:
+    """For each problem, quantiles of the fitness that runs are working towards at a random moment."""
+    found: dict[str, list[float]] = defaultdict(list)
+    for one, entry, columns in read(series, "best_so_far"):
+        runs = runs_of(entry, columns)
+        # The time before each checkpoint leads to the value there, and none follows the last improvement.
+        values = np.column_stack([_fitness(runs.best_so_far), _fitness(runs.best_fitness)])
+        elapsed = np.minimum([0, *runs.record.best_at, np.inf] / np.asarray(runs.best_evaluation)[:, None], 1)
+        is_finite = np.isfinite(values)
+        shares = np.diff(elapsed)[is_finite]
+        found[one.problem] += list(_evenly(values[is_finite], shares)) if shares.any() else []
+    return {problem: _evenly(np.array(own or [0.0])) for problem, own in found.items()}
+
+
+def _evenly(values: NDArray, weights: NDArray | None = None) -> NDArray:
+    levels = np.arange(1, _AUTOMATIC_TARGETS + 1) / _AUTOMATIC_TARGETS
+    return np.quantile(values, levels, method="inverted_cdf", weights=weights)
 
 
 def _targets(series: list[Series], targets: Targets) -> Mapping[str, NDArray | None]:
     """Those of each problem."""
     if isinstance(targets, str):
         one_of("targets", targets, ["auto"])
-        return _spread_targets(series)
+        return _automatic_targets(series)
     values = None
     if targets is not None:
         given = np.asarray(targets, object).ravel()
@@ -149,7 +157,7 @@ def _variance(runs: Runs, band: float) -> Points:
     if not kept.any():
         raise NothingToDraw("a cell's runs all ended before the first checkpoint; add 0 to variance_at")
     spreads = [_spread(np.asarray(runs.variance)[known[:, i], i], band) for i in np.flatnonzero(kept)]
-    measure = "sampling variance Σ p(1 − p)" + " of the runs still going" * (not known[:, kept].all())
+    measure = "sampling variance Σ p(1 − p)" + ("" if known[:, kept].all() else " of the runs still going")
     return {"measure": measure, "iterations": times[kept]} | pd.DataFrame(spreads).to_dict("list")
 
 
@@ -167,7 +175,7 @@ def _to_targets(runs: Runs, targets: NDArray | None, band: float) -> Points:
         if not len(seen):
             raise InputError("no run found a finite fitness, so there are no targets")
         targets = seen[_spaced(len(seen), _USUAL_TARGETS)]
-    rows = []
+    rows, targets = [], np.unique(targets)
     for target in targets:
         times = _hitting_times(runs, curves, best, target)
         reached = np.isfinite(times)
@@ -186,15 +194,16 @@ def _cut_off_below(runs: Runs, target: float) -> NDArray:
 def _rounding(runs: Runs) -> str:
     """A caution, if the checkpoints are far apart or end too soon."""
     grid = np.array([0, *runs.record.best_at, np.asarray(runs.best_evaluation).max()])
-    return ", timed at checkpoints" * bool((grid[1:] > _COARSE * (grid[:-1] + 1)).any())
+    return ", timed at checkpoints" if (grid[1:] > _COARSE * (grid[:-1] + 1)).any() else ""
 
 
 def _shares(runs: Runs, targets: NDArray | None, until: str | None) -> Points:
-    cut_off = runs.cut_off
+    cut_off, span = runs.cut_off, {}
     if targets is not None:
         curves, best = _fitness(runs.best_so_far), _fitness(runs.best_fitness)
         times = np.concatenate([_hitting_times(runs, curves, best, target) for target in targets])
         goal = f"fitness {targets[0]:.10g}" if len(targets) == 1 else f"a target (mean of {len(targets)})"
+        span = {"targets": f"{targets[0]:.6g} to {targets[-1]:.6g}"} if len(targets) > 1 else {}
         goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_below(runs, targets[-1])
     elif until == "convergence" or (not until and runs.success is None and runs.stop == "converged"):
         times, goal = runs.times_to_convergence, "converge, to any point"
@@ -214,6 +223,7 @@ def _shares(runs: Runs, targets: NDArray | None, until: str | None) -> Points:
         "evaluations": evaluations.astype(np.int64),
         "share": np.append(shares, shares[-1]),
         "cut_off": np.count_nonzero(cut_off),
+        **span,
     }
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.report.selection import Results, Selection
-from uedas_jax.report.series import Labels, Series, arrange, goal_of, read
+from uedas_jax.report.series import Labels, Series, arrange, formulas_of, goal_of, read
 from uedas_jax.results import rank_tests, statistics
 from uedas_jax.results.columns import Columns
 from uedas_jax.store.entries import Entry, runs_of
@@ -108,6 +108,7 @@ def compare_series(
         cause = obstacles[0] if obstacles else "no two cells share a problem"
         raise InputError(f"there is nothing to compare: {cause}")
     table = pd.DataFrame(rows)
+    table.attrs["formulas"] = formulas_of(series)
     adjusted = rank_tests.holm(table.p_value.to_numpy())
     undecided = (adjusted > level) | (table.effect == 0.5)
     cases = [undecided, table.pop("p_fails_more") <= level, table.effect > 0.5]
@@ -122,6 +123,15 @@ def compare_series(
     for offset, (name, values) in enumerate(added.items(), 1):
         table.insert(table.columns.get_loc("p_value") + offset, name, values)
     return table, f"{len(obstacles):,} of {pairs:,} pairs were left out: {obstacles[0]}." if obstacles else ""
+
+
+def horizon_note(table: pd.DataFrame) -> str:
+    """What to say of these rows of `compare`, if times were ranked only up to some number of evaluations."""
+    horizons = table.within_evaluations[table.measure.str.startswith("evaluations")].dropna()
+    if horizons.empty:
+        return ""
+    ends = " to ".join(dict.fromkeys(f"{end:,.0f}" for end in (horizons.min(), horizons.max())))
+    return f"Where runs were cut off, times were ranked only within {ends} evaluations; longer ones are tied"
 
 
 def _pairs(samples: list[_Sample], baseline: str | None) -> Iterator[tuple[_Sample, _Sample]]:

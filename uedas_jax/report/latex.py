@@ -1,15 +1,26 @@
 """A sweep's summary, or the tests of `compare`, as a booktabs table."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import pandas as pd
 
 from uedas_jax.checks import InputError
-from uedas_jax.report.comparisons import EXPLANATIONS
+from uedas_jax.report.comparisons import EXPLANATIONS, horizon_note
+from uedas_jax.report.formulas import as_tex
 from uedas_jax.report.selection import Results, Selection, value_text
-from uedas_jax.report.series import NAMES, Labels, arrange, describe, goal_of, renamed, varying_names
+from uedas_jax.report.series import (
+    NAMES,
+    Labels,
+    arrange,
+    describe,
+    formulas_of,
+    goal_of,
+    renamed,
+    varying_names,
+)
 
 _ROWS_A_PAGE = 35
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -27,6 +38,7 @@ _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
 # pdfLaTeX rejects these, and labels such as "(μ+λ) EA" have them.
 _SYMBOLS = "alpha beta gamma delta varepsilon eta theta kappa lambda mu nu pi rho sigma tau chi psi le ge"
 _ESCAPES |= {char: f"$\\{name}$" for char, name in zip("αβγδεηθκλμνπρστχψ≤≥", _SYMBOLS.split(), strict=True)}
+_MATH_ESCAPES = {ord(char): f"{text.strip('$')} " for char, text in _ESCAPES.items() if text[0] == "$"}
 _NONE = "--"
 _NOTES = {
     r"success (\%)": r"Brackets hold 95\% intervals",
@@ -53,8 +65,21 @@ def escaped(text: object) -> str:
     return re.sub(r"\s+", " ", str(text)).translate(str.maketrans(_ESCAPES)).replace("--", "-{}-")
 
 
+def _typeset(label: str, formulas: Sequence[str]) -> str:
+    """As text, but for each "name = formula", whose right side is mathematics."""
+    shown = {value_text(formula): formula for formula in formulas}
+    alternatives = "|".join(map(re.escape, sorted(shown, key=len, reverse=True))) or "(?!)"
+    parts = re.split(rf"(?<= = )({alternatives})(?=$|[,:]| \()", label)
+    return "".join(_mathematics(shown[part]) if i % 2 else escaped(part) for i, part in enumerate(parts))
+
+
+def _mathematics(formula: str) -> str:
+    return f"${as_tex(formula).translate(_MATH_ESCAPES)}$"
+
+
 def _summary(selection: Selection, labels: Labels) -> str:
     series = arrange(selection, labels)
+    formulas = formulas_of(series)
     rows = Selection([one.cell for one in series]).summary
     cells = [one.task | one.cell.entry.parameters | {"runs": one.cell.entry.runs} for one in series]
     varying = varying_names(cells)
@@ -67,9 +92,11 @@ def _summary(selection: Selection, labels: Labels) -> str:
         for name in varying
         if not has_labels or name == "runs" or any(name in one.task for one in series)
     ]
-    columns = {escaped(name): [_parameter(name, cell.get(name)) for cell in cells] for name in names}
+    columns = {
+        escaped(name): [_parameter(name, cell.get(name), formulas) for cell in cells] for name in names
+    }
     if has_labels:
-        columns[solver] = [escaped(one.label) for one in series]
+        columns[solver] = [_typeset(one.label, formulas) for one in series]
 
     goals = {goal_of(row["stop"]) for row in rows if row.get("success_rate") is not None}
     # Where half of the runs succeeded, the median of their best values is only the optimum.
@@ -81,7 +108,10 @@ def _summary(selection: Selection, labels: Labels) -> str:
         if any(name in own for own in results)
     }
     goal = next(iter(goals)) if len(goals) == 1 else r"sample the optimum or ($\dagger$) to converge to it"
-    notes = [escaped(shared), *(note.format(goal) for name, note in _NOTES.items() if name in columns)]
+    notes = [
+        _typeset(shared, formulas),
+        *(note.format(goal) for name, note in _NOTES.items() if name in columns),
+    ]
     if any(row["cut_off"] for row in rows):
         columns["cut off"] = [_number(row["cut_off"]) for row in rows]
         budgets = [row.get("max_evaluations") for row in rows if row["cut_off"]]
@@ -97,7 +127,7 @@ def _results(row: dict[str, Any], goals_differ: bool, shows_fitness: bool) -> di
     entries, median = {}, row["median_evaluations_to_optimum"]
     if (rate := row["success_rate"]) is not None:
         low, high = (_percent(row[f"success_interval_{end}"]) for end in ("low", "high"))
-        dagger = r"$^\dagger$" * (goals_differ and row["stop"] == "converged")
+        dagger = r"$^\dagger$" if goals_differ and row["stop"] == "converged" else ""
         entries[r"success (\%)"] = f"{_percent(rate)} [{low}, {high}]"
         entries["ERT"] = _number(row["expected_running_time"]) + dagger
         low, high = (_number(row[f"median_to_optimum_interval_{end}"]) for end in ("low", "high"))
@@ -111,22 +141,26 @@ def _tests(table: pd.DataFrame, labels: Labels) -> str:
     if table.empty:
         raise InputError("there are no tests to put in a table")
     names = renamed(table[["first", "second"]].to_numpy().ravel(), labels)
+    formulas = table.attrs.get("formulas", ())
     subjects = {name: table[name] for name in ("problem", "measure")}
     blocks = zip(*(texts for texts in subjects.values() if texts.nunique() > 1), strict=True)
     is_cut = table.first_cut_off + table.second_cut_off > 0
-    columns = {side: [escaped(names[label]) for label in table[side]] for side in ("first", "second")}
+    columns = {
+        side: [_typeset(names[label], formulas) for label in table[side]] for side in ("first", "second")
+    }
     columns["$A$"] = list(table.effect.map("{:.2f}".format) + is_cut.map({True: r"$^\times$", False: ""}))
     columns["$p$ (Holm)"] = list(map(_p_value, table.p_holm))
     columns["better"] = list(table.verdict)
     test = "sign" if (table.measure == "cut").all() else "Mann--Whitney"
     notes = [
-        escaped(": ".join(texts.iloc[0] for texts in subjects.values() if texts.nunique() == 1)),
+        _typeset(": ".join(texts.iloc[0] for texts in subjects.values() if texts.nunique() == 1), formulas),
         EXPLANATIONS["A"].replace("A", "$A$", 1),
         f"Two-sided {test} tests with Holm's correction, at level {table.level.iloc[0]:g}",
-        r"$\times$: the budget cut runs off" * bool(is_cut.any()),
-        EXPLANATIONS["trade-off"] * bool((table.verdict == "trade-off").any()),
+        r"$\times$: the budget cut runs off" if is_cut.any() else "",
+        horizon_note(table),
+        EXPLANATIONS["trade-off"] if (table.verdict == "trade-off").any() else "",
     ]
-    return _table(columns, notes, [escaped(": ".join(parts)) for parts in blocks])
+    return _table(columns, notes, [_typeset(": ".join(parts), formulas) for parts in blocks])
 
 
 def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | None = None) -> str:
@@ -136,9 +170,9 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
     body = []
     for i, row in enumerate(zip(*entries, strict=True)):
         if blocks and (i == 0 or blocks[i] != blocks[i - 1]):
-            body += [r"\addlinespace"] * (i > 0) + [
-                rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{blocks[i]}}}}} \\"
-            ]
+            if i:
+                body.append(r"\addlinespace")
+            body.append(rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{blocks[i]}}}}} \\")
         texts = (
             rf"\raggedright {text}" if side[0] == "p" else text for side, text in zip(sides, row, strict=True)
         )
@@ -174,7 +208,9 @@ def _side(heading: str, entries: list[str]) -> str:
     return "l" if heading in (*NAMES, "first", "second", "better") else "r"
 
 
-def _parameter(name: str, value: object) -> str:
+def _parameter(name: str, value: object, formulas: Sequence[str]) -> str:
+    if value in formulas and name not in NAMES:
+        return _mathematics(str(value))
     return "" if value is None else escaped(value if name in NAMES else value_text(value))
 
 

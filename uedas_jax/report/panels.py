@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
 
-from uedas_jax.checks import InputError
+from uedas_jax.checks import InputError, one_of
 from uedas_jax.report.selection import NothingToDraw
 from uedas_jax.report.style import COLOURS, DisplayedFigure, as_text, new_figure
 
@@ -71,7 +71,7 @@ def wrapped(text: str, width: int) -> str:
 
 def legend_text(label: str) -> str:
     # Legends leave out what starts with an underscore.
-    return " " * label.startswith("_") + wrapped(label, 60)
+    return (" " if label.startswith("_") else "") + wrapped(label, 60)
 
 
 def axis_text(label: str) -> str:
@@ -97,17 +97,30 @@ def mark(axes: Axes, kind: str, x: ArrayLike, y: ArrayLike, outlined: bool = Fal
         axes.plot(x[~known], np.ones(np.count_nonzero(~known)), **at_top)
 
 
-def log_scale(axes: Axes, *names: str) -> None:
+def logarithmic(log: str | None, usual: str) -> str:
+    """The names of the logarithmic axes: those that the user has chosen, or else the usual ones."""
+    return usual if log is None else one_of("log", log, ("x", "y", "xy", "none")).replace("none", "")
+
+
+def log_scale(axes: Axes, names: str) -> None:
     for name in names:
-        axes.set(**{f"{name}scale": "log"})
+        if not getattr(axes.dataLim, f"minpos{name}") < np.inf:
+            raise NothingToDraw(f"the {name} axis has no value above 0, so it cannot be logarithmic")
+        axes.set(**{f"{name}scale": "log", f"autoscale{name}_on": True})
+        axes.autoscale_view()
         axis = getattr(axes, f"{name}axis")
         low, high = axis.get_data_interval()
-        if high <= 1000 * low:
+        if low > 0 and high <= 1000 * low:
             has_wide_labels = name == "x" and high > 1500
             subs = (1, 2, 5) if high <= (30 if has_wide_labels else 100) * low else (1, 3)
             axis.set_major_locator(ticker.LogLocator(subs=subs) if high >= 8 * low else ticker.MaxNLocator(5))
             axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
             axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def band_key(meaning: str) -> dict[str, Any]:
+    """The entry of `finish`'s `keys` that says what the shaded bands are."""
+    return {meaning: {"color": "0.3", "alpha": 0.25, "linewidth": 6, "solid_capstyle": "butt"}}
 
 
 def finish(

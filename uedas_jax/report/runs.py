@@ -26,6 +26,7 @@ def plot_ecdf(
     *results: Results,
     targets: anytime.Targets = None,
     until: str | None = None,
+    log: str | None = None,
     ax: Ax = None,
     labels: Labels = None,
 ) -> Figure:
@@ -36,42 +37,50 @@ def plot_ecdf(
     Args:
         results: What `simulate`, `sweep` or `load` returns, or a sweep's folder.
         targets: Fitness values to reach instead, over which the share is averaged. They need `best_at`.
-            "auto" takes 51 evenly spaced ones, and is the default where the optimum is unknown.
+            "auto" puts 51 where the runs spend their time, and is the default if the optimum is unknown.
         until: "convergence" counts a run when it converges, to an optimum or not. That is the default
             only where there is neither an optimum nor a recorded curve.
+        log: The logarithmic axes: "x", "y", "xy" or "none". By default they suit the figure.
         ax: Axes to draw all series into, or one for each problem.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
     """
-    return draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until), ax)
+    return draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until), log, ax)
 
 
-def plot_fixed_budget(*results: Results, band: float = 0.5, ax: Ax = None, labels: Labels = None) -> Figure:
+def plot_fixed_budget(
+    *results: Results, band: float = 0.5, log: str | None = None, ax: Ax = None, labels: Labels = None
+) -> Figure:
     """The median best fitness against evaluations, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_progress(anytime.best_so_far(_series(results, ax, labels), band), band, ax)
+    return draw_progress(anytime.best_so_far(_series(results, ax, labels), band), band, log, ax)
 
 
 def plot_fixed_target(
     *results: Results,
     targets: anytime.Targets = None,
     band: float = 0.5,
+    log: str | None = None,
     ax: Ax = None,
     labels: Labels = None,
 ) -> Figure:
     """The median evaluations to reach each fitness, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_fixed_target(anytime.hitting_times(_series(results, ax, labels), targets, band), band, ax)
+    return draw_fixed_target(
+        anytime.hitting_times(_series(results, ax, labels), targets, band), band, log, ax
+    )
 
 
-def plot_variance(*results: Results, band: float = 0.5, ax: Ax = None, labels: Labels = None) -> Figure:
+def plot_variance(
+    *results: Results, band: float = 0.5, log: str | None = None, ax: Ax = None, labels: Labels = None
+) -> Figure:
     """The median sampling variance against iterations, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_progress(anytime.variance(_series(results, ax, labels), band), band, ax)
+    return draw_progress(anytime.variance(_series(results, ax, labels), band), band, log, ax)
 
 
 def plot_runtimes(
-    *results: Results, until: str | None = None, ax: Ax = None, labels: Labels = None
+    *results: Results, until: str | None = None, log: str | None = None, ax: Ax = None, labels: Labels = None
 ) -> Figure:
     """`plot_ecdf` in one panel, whatever the problems."""
     series = arrange(Selection.of(results), labels, together=True)
-    return draw_ecdf(anytime.ecdf(series, None, until), ax)
+    return draw_ecdf(anytime.ecdf(series, None, until), log, ax)
 
 
 def plot_best_so_far(runs: Results, band: float = 0.8, *, ax: Ax = None, labels: Labels = None) -> Figure:
@@ -99,11 +108,11 @@ def plot_frequencies(runs: Runs, run: int = 0, *, ax: Ax = None, labels: Labels 
         mark(axes, CUT_OFF, times[-1], frequencies[-1].mean())
     axes.set_ylim(-0.02, 1.02)
     title = f"{runs.algorithm} on {runs.problem}, run {runs.first_run + run}"
-    panels.finish(axes, title + ", cut off" * bool(runs.cut_off[run]), "Iteration", "Frequency")
+    panels.finish(axes, f"{title}, cut off" if runs.cut_off[run] else title, "Iteration", "Frequency")
     return figure
 
 
-def draw_ecdf(table: pd.DataFrame, ax: Ax = None) -> Figure:
+def draw_ecdf(table: pd.DataFrame, log: str | None = None, ax: Ax = None) -> Figure:
     goals = sorted(table.measure.unique(), key=len)
     if all(goal.startswith(goals[0]) for goal in goals):  # they differ only by a caution
         goals = goals[-1:]
@@ -129,13 +138,13 @@ def draw_ecdf(table: pd.DataFrame, ax: Ax = None) -> Figure:
         else "finish"
     )
     figure, grid = _draw(table, ax, draw, "Evaluations", f"Share of runs that {goal}")
-    if any(axes.dataLim.x1 > 30 * axes.dataLim.x0 for axes in grid):
-        for axes in grid:
-            panels.log_scale(axes, "x")
+    is_wide = any(axes.dataLim.x1 > 30 * axes.dataLim.x0 for axes in grid)
+    for axes in grid:
+        panels.log_scale(axes, panels.logarithmic(log, "x" if is_wide else ""))
     return figure
 
 
-def draw_progress(table: pd.DataFrame, band: float, ax: Ax = None) -> Figure:
+def draw_progress(table: pd.DataFrame, band: float, log: str | None = None, ax: Ax = None) -> Figure:
     time = "evaluations" if "evaluations" in table else "iterations"
 
     def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
@@ -145,12 +154,11 @@ def draw_progress(table: pd.DataFrame, band: float, ax: Ax = None) -> Figure:
 
     figure, grid = _draw(table, ax, draw, time.capitalize(), _spread_label(table, band))
     for axes in grid:
-        if time == "evaluations":
-            panels.log_scale(axes, "x")
+        panels.log_scale(axes, panels.logarithmic(log, "x" if time == "evaluations" else ""))
     return figure
 
 
-def draw_fixed_target(table: pd.DataFrame, band: float, ax: Ax = None) -> Figure:
+def draw_fixed_target(table: pd.DataFrame, band: float, log: str | None = None, ax: Ax = None) -> Figure:
     # A band whose upper end was never reached stays open to the top of the panel.
     times = table[["low", "median", "high"]].replace(np.inf, np.nan).max(axis=1)
     times = np.fmax(times, table.max_evaluations.where(table.cut_off > 0))
@@ -165,7 +173,7 @@ def draw_fixed_target(table: pd.DataFrame, band: float, ax: Ax = None) -> Figure
 
     figure, grid = _draw(table, ax, draw, "Target fitness", _spread_label(table, band))
     for axes, problem in zip(grid, table.problem.unique(), strict=True):
-        panels.log_scale(axes, "y")
+        panels.log_scale(axes, panels.logarithmic(log, "y"))
         axes.set_ylim(top=max(tops[problem], axes.dataLim.y1))
     return figure
 
@@ -184,7 +192,8 @@ def _draw(table: pd.DataFrame, ax: Ax, draw: Draw, x: str, y: str) -> tuple[Figu
         for (label, points), colour in zip(panel.groupby("series", sort=False), colours, strict=True):
             draw(axes, points, {"color": colour, "label": legend_text(label), "linewidth": 1.3})
         runs = f"runs = {panel.runs.iloc[0]:,}" if panel.runs.nunique() == 1 else ""
-        panels.finish(axes, ", ".join(filter(None, [title, runs])), x, y)
+        targets = f"targets {panel.targets.iloc[0]}" if "targets" in panel else ""
+        panels.finish(axes, ", ".join(filter(None, [title, runs, targets])), x, y)
     return figure, grid
 
 

@@ -93,6 +93,13 @@ def _task(entry: Entry) -> dict[str, Any]:
     return {"problem": entry.parameters["problem"]} | (options_of(entry, "problem") if entry.id else {})
 
 
+def formulas_of(series: Iterable[Series]) -> list[str]:
+    """The texts in their labels that the study computes with. Any other text is only a name."""
+    entries = [one.cell.entry for one in series]
+    texts = {value for entry in entries for value in entry.origins[0].values() if isinstance(value, str)}
+    return sorted({"1/n", *texts})
+
+
 def distinct(texts: Iterable[str]) -> list[str]:
     """Numbered where they are alike."""
     texts = list(texts)

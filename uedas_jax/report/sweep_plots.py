@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from uedas_jax.numerics.expressions import Expression
 from uedas_jax.report import panels
 from uedas_jax.report.panels import CUT_OFF, FAILED, Ax, mark
 from uedas_jax.report.selection import NothingToDraw, Results
@@ -16,6 +18,7 @@ from uedas_jax.report.series import Labels, renamed
 from uedas_jax.report.style import as_text
 from uedas_jax.report.success_curves import PAPER_STYLE, PROVED_STYLE
 from uedas_jax.report.sweep_tables import SweepTable, needed_sizes
+from uedas_jax.results import statistics
 
 _BOUNDS = {"lower_bound": ("proved bound", PROVED_STYLE), "paper_bound": ("paper's formula", PAPER_STYLE)}
 
@@ -23,7 +26,12 @@ Curves = dict[str, SweepTable]  # the series of a panel, by their labels
 
 
 def plot_curves(
-    *results: Results, x: str | None = None, y: str | None = None, ax: Ax = None, labels: Labels = None
+    *results: Results,
+    x: str | None = None,
+    y: str | None = None,
+    log: str | None = None,
+    ax: Ax = None,
+    labels: Labels = None,
 ) -> Figure:
     """A result against a parameter, with intervals and bounds. Unlike algorithms get a panel each.
 
@@ -31,6 +39,7 @@ def plot_curves(
         results: What `sweep` or `load` returns, or a sweep's folder.
         x: A parameter; by default the one with the most values.
         y: A column of the summary; by default the success rate.
+        log: The logarithmic axes: "x", "y", "xy" or "none". By default they suit the figure.
         ax: Axes to draw all series into, or one for each panel.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
     """
@@ -54,23 +63,33 @@ def plot_curves(
         points = {label: own.points(name, y) for label, own in curves.items()}
         texts = {label: [names[label], *own.cautions(y, part)] for label, own in curves.items()}
         keys = _draw(axes, points, texts, panels.colours(list(curves), names, ax))
-        if _looks_logarithmic(part.rows[name].astype(float)):
-            panels.log_scale(axes, "x")
+        usual = "x" if _looks_logarithmic(part.rows[name].astype(float)) else ""
+        panels.log_scale(axes, panels.logarithmic(log, usual))
         panels.finish(axes, part.title(), name.replace("_", " "), part.axis_label(y), keys)
     return figure
 
 
-def plot_scaling(*results: Results, y: str | None = None, ax: Ax = None, labels: Labels = None) -> Figure:
+def plot_scaling(
+    *results: Results,
+    y: str | None = None,
+    divide_by: str | None = None,
+    log: str | None = None,
+    ax: Ax = None,
+    labels: Labels = None,
+) -> Figure:
     """A result against n on logarithmic axes, with each curve's fitted exponent. See `plot_curves`.
 
     The default result is the median time to the optimum or, if too few runs succeeded for any curve of it,
     the expected running time.
+
+    Args:
+        divide_by: A conjectured order, such as "n**2 * log(n)". If it is right, the curves are flat.
     """
-    table = SweepTable.of(results)
+    table, divisor = SweepTable.of(results), None if divide_by is None else Expression(str(divide_by))
     usual = ["median_evaluations_to_optimum", "expected_running_time"]
     for measure in usual if y is None and table.measure(None) == "success_rate" else [table.measure(y)]:
         shown = [(part, curves) for part in _by_problem(table, "n", ax) if (curves := _over_n(part))]
-        if any(_slope(own.points("n", measure)) for _, curves in shown for own in curves.values()):
+        if any(_slope(own.over_n(measure, divisor)) for _, curves in shown for own in curves.values()):
             break
     else:
         raise _needs(
@@ -79,24 +98,35 @@ def plot_scaling(*results: Results, y: str | None = None, ax: Ax = None, labels:
     names = renamed((label for _, curves in shown for label in curves), labels)
     figure, grid = panels.grid(len(shown), ax)
     for axes, (part, curves) in zip(grid, shown, strict=True):
-        points = {label: own.points("n", measure) for label, own in curves.items()}
-        points = {label: own.assign(y=own.y.where(own.y > 0)) for label, own in points.items()}
+        points = {label: own.over_n(measure, divisor) for label, own in curves.items()}
         texts = {
             label: [names[label], _slope(points[label]), *own.cautions(measure, part)]
             for label, own in curves.items()
         }
-        _draw(axes, points, texts, panels.colours(list(curves), names, ax))
+        keys = _draw(
+            axes, points, texts, panels.colours(list(curves), names, ax), "bands and ±: 95% intervals"
+        )
         # Sizes without a value stay in view, so that the gap shows.
         axes.update_datalim([(n, 1) for n in part.rows.n.astype(float)], updatey=False)
-        panels.log_scale(axes, "x", *["y"] * any(own.y.notna().any() for own in points.values()))
-        panels.finish(axes, part.title(), "n", part.axis_label(measure))
+        has_values = any(own.y.notna().any() for own in points.values())
+        panels.log_scale(axes, panels.logarithmic(log, "xy" if has_values else "x"))
+        label = part.axis_label(measure) + (f"\ndivided by {divisor.text}" if divisor else "")
+        panels.finish(axes, part.title(), "n", label, keys)
     return figure
 
 
 def plot_heatmap(
-    *results: Results, x: str | None = None, y: str | None = None, ax: Ax = None, labels: Labels = None
+    *results: Results,
+    x: str | None = None,
+    y: str | None = None,
+    log: str | None = None,
+    ax: Ax = None,
+    labels: Labels = None,
 ) -> Figure:
-    """The result `y` over two parameters. `labels` are the titles of the panels. See `plot_curves`."""
+    """The result `y` over two parameters. See `plot_curves`.
+
+    `labels` are the titles of the panels, and `log="y"` makes the colours logarithmic.
+    """
     table = SweepTable.of(results)
     x, y = x and table.checked_parameter(x), table.measure(y)
     shown: list[tuple[SweepTable, str, str]] = []
@@ -110,7 +140,11 @@ def plot_heatmap(
     figure, grid = panels.grid(len(shown), ax)
     titles = renamed((own.title() for own, *_ in shown), labels)
     values = table.rows[y].astype(float)
-    low, high = (0, 1) if y == "success_rate" else (values.min(), values.max())
+    scale = Normalize(0, 1) if y == "success_rate" else Normalize(values.min(), values.max())
+    if "y" in panels.logarithmic(log, ""):
+        if not (values > 0).any():
+            raise _needs("a logarithmic heatmap", "a result above 0")
+        scale = LogNorm(values[values > 0].min(), values.max())
     for axes, (own, across, up) in zip(grid, shown, strict=True):
         ticks = [_in_order(own, name) for name in (across, up)]
         columns, rows = (
@@ -119,7 +153,7 @@ def plot_heatmap(
         )
         cells = np.full((len(ticks[1]), len(ticks[0])), np.nan)
         cells[rows, columns] = values[own.rows.index]
-        image = axes.imshow(cells, origin="lower", aspect="auto", vmin=low, vmax=high, interpolation="none")
+        image = axes.imshow(cells, origin="lower", aspect="auto", norm=scale, interpolation="none")
         for kind, marked in own.marks(y).items():
             mark(axes, kind, columns[marked], rows[marked], outlined=True)
         for axis, own_ticks in zip((axes.xaxis, axes.yaxis), ticks, strict=True):
@@ -131,12 +165,14 @@ def plot_heatmap(
     return figure
 
 
-def plot_needed(*results: Results, target: float = 0.95, ax: Ax = None, labels: Labels = None) -> Figure:
+def plot_needed(
+    *results: Results, target: float = 0.95, log: str | None = None, ax: Ax = None, labels: Labels = None
+) -> Figure:
     """How the size that reaches a success rate grows with n, against what the bounds demand."""
-    return draw_needed(needed_sizes(SweepTable.of(results), target), ax, labels)
+    return draw_needed(needed_sizes(SweepTable.of(results), target), log, ax, labels)
 
 
-def draw_needed(needed: pd.DataFrame, ax: Ax = None, labels: Labels = None) -> Figure:
+def draw_needed(needed: pd.DataFrame, log: str | None = None, ax: Ax = None, labels: Labels = None) -> Figure:
     if needed.empty or needed.needed.count() < 2:
         raise _needs("needed", "sizes on both sides of the target at two values of n")
     names = renamed(needed.series, labels)
@@ -146,8 +182,9 @@ def draw_needed(needed: pd.DataFrame, ax: Ax = None, labels: Labels = None) -> F
     for axes, (parameter, panel) in zip(grid, needed.groupby("parameter", sort=False), strict=True):
         points = dict(iter(panel.groupby("series", sort=False)))
         texts = {label: [names[label]] for label in points}
-        keys = _draw(axes, points, texts, panels.colours(list(points), names, ax))
-        panels.log_scale(axes, "x", "y")
+        band = "from surely too bold to surely enough (95%)"
+        keys = _draw(axes, points, texts, panels.colours(list(points), names, ax), band)
+        panels.log_scale(axes, panels.logarithmic(log, "xy"))
         panels.finish(axes, "", "n", f"{parameter} for {100 * panel.target.iloc[0]:g}% success", keys)
     return figure
 
@@ -172,19 +209,32 @@ def _slope(points: pd.DataFrame) -> str:
     known = points[points.y > 0]
     if known.x.nunique() < 2:
         return ""
-    return f"slope {np.polyfit(np.log(known.x), np.log(known.y), 1)[0]:.2f}"
+    margins = np.log(known.high / known.low.where(known.low > 0)) / 2
+    slope, margin = statistics.slope(
+        np.log(known.x.to_numpy()), np.log(known.y.to_numpy()), margins.to_numpy()
+    )
+    if math.isnan(margin):
+        return f"slope {slope:.2f}"
+    digits = 3 if 0 < margin < 0.01 else 2
+    return f"slope {slope:.{digits}f} ± {margin:.{digits}f}"
 
 
 def _draw(
-    axes: Axes, series: dict[str, pd.DataFrame], texts: dict[str, list[str]], colours: Sequence[Any]
+    axes: Axes,
+    series: dict[str, pd.DataFrame],
+    texts: dict[str, list[str]],
+    colours: Sequence[Any],
+    band: str = "95% interval",
 ) -> dict[str, Any]:
-    """Points with their intervals, marks and bounds. Returns the styles of the bounds, for the legend."""
-    keys = {}
+    """Points with their intervals, marks and bounds. Returns the bands' and bounds' keys to the legend."""
+    keys: dict[str, Any] = {}
     for (label, points), colour in zip(series.items(), colours, strict=True):
         text = panels.legend_text(", ".join(filter(None, texts[label])))
         (line,) = axes.plot(points.x, points.y, "o-", color=colour, markersize=3, linewidth=1.3, label=text)
         shared: dict[str, Any] = {"color": line.get_color()}
         axes.fill_between(points.x, points.low, points.high, alpha=0.25, linewidth=0, **shared)
+        if (points.low.notna() & points.high.notna()).any():
+            keys |= panels.band_key(band)
         mark(axes, CUT_OFF, points.x[points[CUT_OFF]], points.y[points[CUT_OFF]])
         mark(axes, FAILED, points.x[points[FAILED]], points.y[points[FAILED]])
         for name, (title, style) in _BOUNDS.items():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uedas_jax.checks import InputError, one_of, real_number
+from uedas_jax.numerics.expressions import Expression
 from uedas_jax.report.panels import CUT_OFF, FAILED
 from uedas_jax.report.rebuilding import demanded_sizes
 from uedas_jax.report.selection import Results, Selection, spelling
@@ -93,7 +94,7 @@ class SweepTable:
             yield label, SweepTable(self.rows.loc[part.index], part, self.entries)
 
     def by_algorithm(self) -> list["SweepTable"]:
-        return [part for _, part in self.groups(["algorithm"] * ("algorithm" in self.choices))]
+        return [part for _, part in self.groups(["algorithm"] if "algorithm" in self.choices else [])]
 
     def title(self, *without: str) -> str:
         """What all cells share."""
@@ -118,7 +119,7 @@ class SweepTable:
         low, high = self.rows.success_rate.astype(float).agg(["min", "max"])
         ends = dict.fromkeys(f"{math.floor(round(100 * rate, 6))}" for rate in (low, high)) if low < 1 else ()
         converges = self.axis_label(y) != panel.axis_label(y) and self._goal() == 0
-        return ["until convergence"] * converges + [f"success {'–'.join(ends)}%"] * bool(ends)
+        return ["until convergence" if converges else "", f"success {'–'.join(ends)}%" if ends else ""]
 
     def _goal(self) -> int:
         converges = self.rows.stop == "converged"
@@ -133,16 +134,28 @@ class SweepTable:
         """Columns x, y, low and high (the 95% interval, if any), the bounds and the marks, in order of x."""
         rows = self.rows
         points = pd.DataFrame({"x": rows[x], "y": rows[y], "low": np.nan, "high": np.nan})
-        if y in _INTERVALS:
-            points["low"], points["high"] = rows[f"{_INTERVALS[y]}_low"], rows[f"{_INTERVALS[y]}_high"]
-        elif y == "mean_cut":
-            margin = _NORMAL_95 * rows.standard_error.astype(float)
+        interval, deviation = _INTERVALS.get(y, f"{y}_interval"), re.sub("^mean_", "std_", y)
+        if f"{interval}_low" in rows:
+            points["low"], points["high"] = rows[f"{interval}_low"], rows[f"{interval}_high"]
+        elif y == "mean_cut" or (deviation != y and deviation in rows):
+            error = rows.standard_error if y == "mean_cut" else rows[deviation].astype(float) / rows.runs**0.5
+            margin = _NORMAL_95 * error.astype(float)
             points["low"], points["high"] = rows[y] - margin, rows[y] + margin
         for name in ("lower_bound", "paper_bound"):
             points[name] = rows[name] if y == "success_rate" else np.nan
         points = points.astype(float)
         points.loc[points.y.isna(), ["low", "high"]] = np.nan
         return points.assign(**self.marks(y)).sort_values("x")
+
+    def over_n(self, y: str, divisor: Expression | None) -> pd.DataFrame:
+        """The `points` that a logarithmic axis can show, each divided by the formula's value in its cell."""
+        points = self.points("n", y)
+        if divisor:
+            scopes = self.rows.loc[points.index].dropna(axis=1).to_dict("records")
+            name = f"the value of {divisor.text!r}"
+            divisors = [real_number(name, divisor.evaluate(scope), 1e-300) for scope in scopes]
+            points[["y", "low", "high"]] = points[["y", "low", "high"]].div(divisors, axis=0)
+        return points.assign(y=points.y.where(points.y > 0))
 
     def needed(self, size: str, target: float) -> pd.DataFrame:
         """For each n, the boldest swept size whose success rate reaches the target.
@@ -188,7 +201,7 @@ def _possible_sizes(entry: Entry) -> list[str]:
     """Plots never load a user's algorithm, so any of its own options may be its size."""
     options = itertools.takewhile(lambda name: name != "problem", entry.parameters)
     own = [name for name in options if name not in (*SIZES, "border", "initial")]
-    return [*SIZES, *own * ("algorithm_content" in entry.settings)]
+    return [*SIZES, *own] if "algorithm_content" in entry.settings else list(SIZES)
 
 
 def needed_sizes(table: SweepTable, target: float) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -97,7 +96,8 @@ class Runs:
         """Evaluations until an optimum was sampled or, under stop="converged", converged to; else inf."""
         if self.success is None:
             raise InputError("times to the optimum are unknown, because the problem's optimum is")
-        return np.where(self.success, self._evaluations_spent, np.inf)
+        spent = self.evaluations if self.evaluations_to_optimum is None else self.evaluations_to_optimum
+        return np.where(self.success, spent, np.inf)
 
     @property
     def times_to_convergence(self) -> NDArray:
@@ -111,13 +111,11 @@ class Runs:
         """What the stopping rule waits for: `times_to_convergence`, or else `times_to_optimum`."""
         return self.times_to_convergence if self.stop == "converged" else self.times_to_optimum
 
-    @property
-    def _evaluations_spent(self) -> NDArray:
-        return self.evaluations if self.evaluations_to_optimum is None else self.evaluations_to_optimum
-
     def quantile(self, level: float, confidence: float = 0.95) -> tuple[float | None, list[float | None]]:
         """A quantile of the `runtimes` and its interval. None stands for a value that the runs leave open."""
-        return _quantile(self.runtimes, level, confidence)
+        from uedas_jax.results.summary import quantile
+
+        return quantile(self.runtimes, level, confidence)
 
     def summary(self, confidence: float = 0.95) -> dict[str, Any]:
         """The success rate with its Clopper–Pearson interval, and runtime statistics.
@@ -126,48 +124,9 @@ class Runs:
         running time is the evaluations of all runs divided by the number of successes. It and
         `median_evaluations_to_optimum` measure speed; the other times count a failed run as finished.
         """
-        from uedas_jax.results import statistics
+        from uedas_jax.results.summary import summary_of
 
-        rate = interval = expected = None
-        if self.success is not None:
-            successes = int(np.count_nonzero(self.success))
-            rate, interval = (
-                successes / len(self),
-                list(statistics.clopper_pearson(successes, len(self), confidence)),
-            )
-            expected = float(self._evaluations_spent.sum(dtype=float)) / successes if successes else None
-        converges = self.stop == "converged"
-        to_optimum = (
-            (None, [None, None])
-            if self.success is None
-            else _quantile(self.times_to_optimum, 0.5, confidence)
-        )
-        median, median_interval = self.quantile(0.5, confidence) if converges and rate != 1 else to_optimum
-        summary = {
-            "runs": len(self),
-            "success_rate": rate,
-            "success_interval": interval,
-            "mean_iterations": None if self.budget_hits else float(self.iterations.mean()),
-            "budget_hits": self.budget_hits,
-            "mean_evaluations": None if self.budget_hits else float(self.evaluations.mean()),
-            "median_evaluations": median,
-            "median_interval": median_interval,
-            "median_evaluations_to_optimum": to_optimum[0],
-            "median_to_optimum_interval": list(to_optimum[1]),
-            "median_evaluations_to_convergence": median if converges else None,
-            "expected_running_time": expected,
-            "stop": self.stop,
-            "max_evaluations": self.max_evaluations,
-        }
-        if self.best_fitness is not None:
-            ordered = np.sort(self.best_fitness)
-            median, best = map(_finite, ordered[[(len(self) - 1) // 2, -1]].tolist())
-            summary |= {"best_fitness": best, "median_best_fitness": median}
-        if self.border_hits is not None:
-            summary["mean_lower_border_hits"], summary["mean_upper_border_hits"] = self.border_hits.mean(
-                0
-            ).tolist()
-        return summary
+        return summary_of(self, confidence)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -231,14 +190,3 @@ def check_results_path(path: str | Path | None, record: Record) -> Path:
 def _storable(values: NDArray) -> NDArray:
     """Integers beyond 64 bits as text, which needs no pickle. Decimal prints any number of digits."""
     return np.vectorize(lambda value: str(Decimal(value)))(values) if values.dtype == object else values
-
-
-def _quantile(times: NDArray, level: float, confidence: float) -> tuple[float | None, list[float | None]]:
-    from uedas_jax.results import statistics
-
-    value, interval = statistics.quantile(times, level, confidence)
-    return _finite(value), [_finite(end) for end in interval]
-
-
-def _finite(value: float) -> float | None:
-    return value if abs(value) < math.inf else None

@@ -1,4 +1,4 @@
-"""Exact intervals for rates and quantiles, with runs that never finished counted as infinitely long."""
+"""Estimates with their intervals. Runs that never finished count as infinitely long."""
 
 import bisect
 import functools
@@ -31,6 +31,32 @@ def quantile(times: NDArray, level: float, confidence: float = 0.95) -> tuple[fl
     middle = max(math.ceil(round(level * count, 6)) - 1, 0)
     value, lowest, highest = np.sort(times).take([middle, low, high], mode="clip").tolist()
     return value, (lowest if low >= 0 else 0.0, highest if high < count else math.inf)
+
+
+def ratio_of_sums(costs: NDArray, gains: NDArray, confidence: float = 0.95) -> tuple[float, Interval]:
+    """Σ costs / Σ gains, with the normal approximation's interval for its logarithm."""
+    cost, gain = float(costs.sum(dtype=float)), float(gains.sum())
+    if gain < 2 or not cost:
+        return cost / gain, (0.0, math.inf)
+    error = math.sqrt(len(costs) * np.var(costs / cost - gains / gain, ddof=1))
+    factor = math.exp(-special.ndtri(_tail(confidence)) * error)
+    return cost / gain, (cost / gain / factor, cost / gain * factor)
+
+
+def slope(x: NDArray, y: NDArray, margins: NDArray) -> tuple[float, float]:
+    """The least-squares slope, and half the width of its 95% interval, or NaN if there is none.
+
+    `margins` are those of the independent `y`. If one is unknown, the scatter about the line stands in.
+    """
+    centred = x - x.mean()
+    weights = centred / (centred @ centred)
+    value, freedom = float(weights @ y), len(x) - 2
+    if np.isfinite(margins).all():
+        return value, float(np.linalg.norm(weights * margins))
+    if not freedom:
+        return value, math.nan
+    scatter = np.linalg.norm(y - y.mean() - value * centred) / math.sqrt(freedom)
+    return value, float(special.stdtrit(freedom, 0.975) * scatter * np.linalg.norm(weights))
 
 
 @functools.lru_cache(maxsize=16)
