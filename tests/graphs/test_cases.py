@@ -37,6 +37,11 @@ READ = [
     ("non-latin1-label.csv", {}, 2, 1, 1),
     ("directed.csv", {"sum_duplicates": True}, 3, 2, 8),
     ("miles.csv", {"weight": "miles"}, 3, 2, 7),
+    ("header-with-zero.dat", {}, 6, 7, 18),
+    ("header-with-zero.dat", {"format": "rudy"}, 6, 7, 18),
+    ("r-matrix.csv", {}, 4, 4, 10),
+    ("r-matrix.csv", {"format": "matrix"}, 4, 4, 10),
+    ("two-mode.net", {}, 5, 4, 4),
 ]
 REFUSED = {
     "missing-weight.gml": r"edge \(2, 3\) lacks the 'weight'",

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 
 import pytest
@@ -85,6 +86,18 @@ def edges_of(graph):
         (",a,b\na,0,3\nb,3,0\n", 2, {("a", "b"): 3}),
         (f"{BANNER[:-10]}array integer symmetric\n2 2\n0\n{2**53 + 1}\n0\n", 2, {(1, 2): 2**53 + 1}),
         ("1 0\n", 1, {}),
+        ('"","V1","V2","V3"\n"1",0,3,0\n"2",3,0,5\n"3",0,5,0\n', 3, {(1, 2): 3, (2, 3): 5}),
+        ('"X1" "X2" "X3"\n"c" 0 3 0\n"a" 3 0 5\n"b" 0 5 0\n', 3, {("c", "a"): 3, ("a", "b"): 5}),
+        (
+            "\n".join([",a,b,c,d", *(f"{i},{row.replace(' ', ',')}" for i, row in enumerate(SQUARE))]),
+            4,
+            LETTERS,
+        ),
+        (",V1,V2,V3\n1,1,2,3\n2,2,3,4\n3,3,4,5\n", 4, {(1, 2): 3, (2, 3): 4, (3, 4): 5}),
+        ("*Vertices 4 2\n*Matrix\n0 3\n5 0\n", 4, {(1, 4): 3, (2, 3): 5}),
+        ("*Vertices 3 1\n*Matrix\n0 3 0\n3 0 0\n0 0 0\n", 3, {(1, 2): 3}),
+        ("4 6 0\n2 3 4\n1 3 4\n1 2 4\n1 2 3\n", 4, dict.fromkeys(itertools.combinations((1, 2, 3, 4), 2), 1)),
+        ("1 2 0\n2 3 5\n3 4 6\n", 4, {(1, 2): 0, (2, 3): 5, (3, 4): 6}),
         ("\t1\t2\t3\n1\t\t5\t6\n2\t5\t\t7\n3\t6\t7\t\n", 3, {(1, 2): 5, (1, 3): 6, (2, 3): 7}),
     ],
 )
@@ -115,6 +128,7 @@ def test_gml_keeps_isolated_vertices_and_weights_called_value(read):
 def test_options_settle_what_is_ambiguous(read):
     assert edges_of(read("3 2\n1 2\n2 3\n", format="gset")) == {(1, 2): 1, (2, 3): 1}
     assert len(read("4 2\n1 2\n2 3\n", format="snap").edges) == 3
+    assert edges_of(read("5 2 0\n1 2 3\n2 4 -0.5\n", format="rudy")) == PATH
     assert read("1 2 5 1999\n", weight=3).total_weight == 5
     assert read("2 1\n1 2 5\n", weight="none").total_weight == 1
     assert read("from,to,miles\na,b,5\n", weight="Miles").total_weight == 5
@@ -157,6 +171,10 @@ def test_notes(read, text, n, message):
     ("text", "message"),
     [
         ("5 3\n1 2 1\n2 3 1\n", "promises 3 entries and the file has 2: it is cut short"),
+        ("4 6 0\n1 2 1\n2 3 1\n", "promises 6 entries and the file has 2: it is cut short"),
+        ("5 2 0\n1 2 1\n2 3 1\n", "line 1.*count the vertices"),
+        ("*Vertices 5 2\n*Matrix\n1 0\n0 1\n", "line 2.*2 rows of 3 numbers"),
+        (",V1,V2,V3\n1,0,1,2\n2,0,0,3\n3,0,0,0\n", "matrix is not symmetric"),
         ("5 2\n1 2 1\n2 3", "line 3.*and a weight"),
         ("5 1\n1 2 1\n2 3 1\n", "correct the header"),
         ("p edge 5 3\ne 1 2\n", "cut short"),

@@ -25,17 +25,21 @@ def _are_vertices(rows: Table, n: int) -> bool:
     return all(are_whole(rows.column(end)) and int(rows.whole_numbers(end, "").max()) <= n for end in (0, 1))
 
 
+def has_torus_header(table: Table) -> bool:
+    """'VERTICES EDGES 0', as in DIMACS's torus set. As an edge it would lead beyond the last vertex."""
+    first, rows = _first_numbers(table), table[1:]
+    return first[2:] == [0] and first[0] < first[1] >= len(rows) > 0 and _are_vertices(rows, first[0])
+
+
 def fits_rudy(table: Table) -> bool:
-    if len(first := _first_numbers(table)) != 2:
+    if len(first := _first_numbers(table)) != 2 + has_torus_header(table):
         return False
-    (n, count), rows = first, table[1:]
+    (n, count), rows = first[:2], table[1:]
     if not len(rows):
         return count <= n * (n - 1) // 2
     if len(rows) not in (count, 2 * count) or (rows.widths != 2).any():
         return len(rows) in (count, 2 * count) and bool((rows.widths == 3).all())
-    if not _are_vertices(rows, n):
-        return False
-    return len(rows) == count or _distinct(_pairs(rows, 0, "")) == count
+    return _are_vertices(rows, n) and (len(rows) == count or _distinct(_pairs(rows, 0, "")) == count)
 
 
 def nearest_format(table: Table) -> str | None:
@@ -43,13 +47,11 @@ def nearest_format(table: Table) -> str | None:
     first, widths = _first_numbers(table), table[1:].widths
     if table.separator != BLANKS:
         return None
-    if (
-        _MetisHeader.of(table)
-        and len(widths) == first[0]
-        and (np.bincount(widths).max(initial=0) < len(widths) - 1)
-    ):
+    is_ragged = np.bincount(widths).max(initial=0) < len(widths) - 1
+    if _MetisHeader.of(table) and len(widths) == first[0] and is_ragged:
         return "metis"
-    return "rudy" if len(first) == 2 and np.count_nonzero(widths > 2) >= len(widths) / 2 > 0 else None
+    has_weights = np.count_nonzero(widths > 2) >= len(widths) / 2 > 0
+    return "rudy" if (len(first) == 2 and has_weights) or has_torus_header(table) else None
 
 
 def refuse_counts(table: Table) -> None:
@@ -60,15 +62,14 @@ def refuse_counts(table: Table) -> None:
         is_counted = first[1] == len(rows) or first[1:] == [first[0], len(rows)]
         table.require(
             not (is_counted and _are_vertices(rows, first[0])),
-            "that may be an edge, or count the vertices and edges; use --format edgelist, or start the file "
-            "with 'VERTICES EDGES' alone or with its '%%MatrixMarket' line",
+            "that may count the vertices and edges. If so, start the file with 'VERTICES EDGES' alone or "
+            "with its '%%MatrixMarket' line; if it is an edge, move it below another",
         )
 
 
 def read_rudy(table: Table) -> Listing:
-    n, count = _counts(
-        table, 0, 2, "a Gset header is 'VERTICES EDGES'; for a plain list use --format edgelist"
-    )
+    size = 3 if table.row(0)[2:] == ["0"] else 2
+    n, count, *_ = _counts(table, 0, size, "a Gset header is 'VERTICES EDGES'")
     return _edges(table[1:], 0, n, count)
 
 
@@ -82,11 +83,8 @@ class _MetisHeader(NamedTuple):
     def of(cls, table: Table) -> "_MetisHeader | None":
         first = _first_numbers(table)
         n, count, flags, vertex_weights = (first + [0, 0, 0, 1][len(first) :])[:4]
-        if (
-            not 2 <= len(first) <= 4
-            or not re.fullmatch("[01]{3}", code := f"{flags:03}")
-            or vertex_weights > 999
-        ):
+        code = f"{flags:03}"
+        if not (2 <= len(first) <= 4 and re.fullmatch("[01]{3}", code) and vertex_weights < 1000):
             return None
         has_size, has_weights, is_weighted = map(int, code)
         return cls(n, count, has_size + has_weights * max(vertex_weights, 1), 1 + is_weighted)
@@ -178,10 +176,10 @@ def _counts(table: Table, skipped: int, size: int, expected: str) -> list[int]:
     return [int(word) for word in words]
 
 
-def check_count(listed: int, promised: int) -> None:
+def check_count(listed: int, promised: int, header: str = "the header") -> None:
     if listed != promised:
-        cause = "it is cut short, or the header is wrong" if listed < promised else "correct the header"
-        raise InputError(f"the header promises {promised:,} entries and the file has {listed:,}: {cause}")
+        cause = f"it is cut short, or {header} is wrong" if listed < promised else f"correct {header}"
+        raise InputError(f"{header} promises {promised:,} entries and the file has {listed:,}: {cause}")
 
 
 def vertex_numbers(rows: Table, index: int, n: int, expected: str) -> NDArray:

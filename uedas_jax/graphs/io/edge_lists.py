@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.graphs.io import doubts
+from uedas_jax.graphs.io.counted import check_count
 from uedas_jax.graphs.io.dictionaries import attribute_columns
 from uedas_jax.graphs.io.headers import are_placeholders, holds_row_numbers, named_ends, split_header
 from uedas_jax.graphs.io.labels import number_ends
@@ -144,10 +145,7 @@ def _apply_counts(
     pairs: NDArray, labels: Sequence[Hashable], n: int, count: int
 ) -> tuple[NDArray, Sequence[Hashable]]:
     if len(pairs) < count:
-        raise InputError(
-            f"the '# Nodes' line promises {count:,} edges and the file has {len(pairs):,}: "
-            "it is cut short, or that line should go"
-        )
+        check_count(len(pairs), count, "the '# Nodes' line")
     if len(labels) < n:
         for vertices in (range(1, n + 1), range(n)):
             if all(isinstance(label, int) and label in vertices for label in labels):

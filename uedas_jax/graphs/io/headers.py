@@ -1,5 +1,6 @@
 """Whether an edge list names its columns, and which names stand for the ends of an edge."""
 
+import itertools
 import re
 
 import numpy as np
@@ -31,11 +32,9 @@ _TITLE_ROWS = 10
 def named_ends(names: list[str]) -> tuple[int, ...]:
     """The positions of the two ends, if exactly one pair of names says that it holds them."""
     plain = [re.sub(r"[\W_]|node|vertex|id\b|name\b", "", name.lower()) for name in names]
+    ends = [i for i, name in enumerate(plain) if any(name in pair for pair in END_NAMES)]
     found: list[tuple[int, ...]] = [
-        (i, j)
-        for source, target in END_NAMES
-        for i in _positions(plain, source)[:2]
-        for j in _positions(plain, target)[:2]
+        (i, j) for i, j in itertools.product(ends[:8], repeat=2) if (plain[i], plain[j]) in END_NAMES
     ]
     numbered = tuple(i for i, name in enumerate(names) if _NUMBERED_END.fullmatch(name.lower()))
     found += [numbered] * (len(numbered) == 2)
@@ -45,13 +44,9 @@ def named_ends(names: list[str]) -> tuple[int, ...]:
     return tuple(leading) if [plain[i] for i in leading] in _LEADING_END_NAMES else ()
 
 
-def _positions(names: list[str], name: str) -> list[int]:
-    return [i for i, other in enumerate(names) if other == name]
-
-
 def are_placeholders(names: list[str]) -> bool:
-    """Whether they only count the columns, as pandas' 0, 1, 2 and R's V1, V2, V3 do."""
-    numbers = [re.fullmatch(r"(?:V|Column ?)?(\d{1,9})", name) for name in names]
+    """Whether they only count the columns, as pandas' 0, 1, 2 and R's V1, V2, V3 or X1, X2, X3 do."""
+    numbers = [re.fullmatch(r"(?:[VX]|Column ?)?(\d{1,9})", name) for name in names]
     return all(numbers) and counts_up(np.array([int(number[1]) for number in numbers if number]))
 
 

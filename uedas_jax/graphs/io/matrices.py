@@ -33,8 +33,13 @@ class Square:
         lacks_corner = len(first) == count - 1 and (widths[1:] == count).all()
         if header is not False and count > 2 and (has_corner or lacks_corner):
             heads = first[1 - count :]
-            if sorted(heads) != sorted(sides[1:]) or widths.max() > count:
+            if widths.max() > count:
                 return None
+            if sorted(heads) != sorted(sides[1:]):
+                # R and pandas number the side that has no names, as they do for a table of edges.
+                names = sides[1:] if are_placeholders(heads) else are_placeholders(sides[1:]) and heads
+                square = cls._of(table[1:], 1, names, np.arange(count - 1)) if names else None
+                return square if square and square.is_plausible else None
             # With a blank diagonal, a symmetric matrix's first row and column look like labels.
             if has_corner and header is None and all(re.fullmatch(NUMERIC, head) for head in heads):
                 is_blank = not "".join(table.row(1)[1:2])
@@ -74,6 +79,13 @@ class Square:
     @property
     def has_zero_diagonal(self) -> bool:
         return not self.values.diagonal().any()
+
+    @property
+    def is_plausible(self) -> bool:
+        """Any few edges make a square of numbers. The path 1 2 3, 2 3 4, 3 4 5 is even symmetric."""
+        pairs = {frozenset(row) for row in self.values[:, :2].tolist() if row[0] != row[1] and min(row) >= 0}
+        size = len(self.values)
+        return self.has_zero_diagonal or (self.is_symmetric and (size > 3 or size == 3 > len(pairs)))
 
     def listing(self, header: bool | None) -> Listing:
         counted = np.arange(len(self.values))

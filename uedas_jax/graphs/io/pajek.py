@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,10 +11,10 @@ from uedas_jax.checks import InputError
 from uedas_jax.graphs.io.attributed import unescape
 from uedas_jax.graphs.io.counted import check_count, vertex_numbers
 from uedas_jax.graphs.io.labels import as_labels
-from uedas_jax.graphs.io.matrices import read_matrix
 from uedas_jax.graphs.io.table import BLANKS, Table, matches
 from uedas_jax.graphs.listing import Listing, check_size
 
+_COUNTS = re.compile(r"\*vertices (\d{1,99})\b(?: (\d{1,99})\b)?", re.IGNORECASE)
 _EDGE = "an edge is two vertex numbers, and optionally a weight"
 _SECTIONS = "*Edges, *Arcs, *Edgeslist, *Arcslist or *Matrix"
 
@@ -25,18 +24,20 @@ def read_pajek(text: str) -> Listing:
     starts = np.flatnonzero(matches(table.column(0), r"\*.*")).tolist()
     sections = [table[start:end] for start, end in zip(starts, [*starts[1:], len(table)], strict=False)]
     sections = [section for section in sections if _name(section) != "*network" or len(section) > 1]
-    if (
-        not sections
-        or starts[0]
-        or not re.match(r"\*vertices \d{1,99}\b", " ".join(sections[0].row(0)).lower())
-    ):
+    counts = _COUNTS.match(" ".join(sections[0].row(0))) if sections and not starts[0] else None
+    if not counts:
         raise InputError("a Pajek file starts with '*Vertices' and their number")
-    n = check_size(int(sections[0].row(0)[1]))
+    n, first_mode = check_size(int(counts[1])), int(counts[2] or 0)
     labels = _labels(sections[0][1:], n)
     if [_name(section) for section in sections[1:]] == ["*matrix"]:
-        matrix = read_matrix(sections[1][1:], header=False)
-        sections[1].require(matrix.labels == range(n), f"a square of {n} by {n} numbers should follow")
-        return replace(matrix, labels=labels)
+        rows = sections[1][1:]
+        skipped = 0 if len(rows) == n else first_mode  # with two modes, the columns are the second's
+        shape = f"{skipped or n} rows of {n - skipped} numbers should follow"
+        sections[1].require(len(rows) == (skipped or n) and bool((rows.widths == n - skipped).all()), shape)
+        cells, row, column = rows.cells()
+        values = cells.weights(cells.column(0))
+        pairs = np.stack([row, skipped + column], axis=1)
+        return Listing(pairs[values != 0], values[values != 0], labels, is_matrix=not skipped)
     parts = [_edges(section, n) for section in sections[1:]]
     if not parts:
         return Listing(np.zeros((0, 2), np.int64), None, labels)

@@ -34,7 +34,7 @@ def read_table(table: Table, choices: Choices) -> tuple[str, Listing]:
         "rudy": has_counts and counted.fits_rudy(table),
         "metis": has_counts and counted.fits_metis(table),
         "matrix": square is not None,
-        "edgelist": _may_list_edges(table, square),
+        "edgelist": _may_list_edges(table, square) and not (has_counts and counted.has_torus_header(table)),
     }
     found = [name for name, does in fits.items() if does]
     if len(found) > 1:
@@ -60,10 +60,8 @@ def read_table(table: Table, choices: Choices) -> tuple[str, Listing]:
 
 
 def _adjacency(table: Table, header: bool | None) -> Square | None:
-    """Any few edges make a square of numbers, so a small one must also look like a graph's matrix."""
+    """The table as a matrix, unless it is more like a few edges."""
     first = table.row(0)
-    if abs(len(first) - len(table)) > 1:
-        return None
     if header is not False and (named_ends(first) or named_weights(first)):
         # Vertices may be called u, v and w too, but then the numbers must leave no doubt.
         with contextlib.suppress(InputError):
@@ -74,16 +72,9 @@ def _adjacency(table: Table, header: bool | None) -> Square | None:
     square = Square.find(table, header)
     if square is None or len(square.values) < 2:
         return None
-    values = square.values
-    if table.widths.max() > 3:
-        return square
-    if square.labels is None and values.tolist() == [[0, 1], [1, 0]]:
+    if square.labels is None and square.values.shape == (2, 2) and (square.values == 1 - np.eye(2)).all():
         return None  # the same graph either way
-    if square.has_zero_diagonal:
-        return square
-    # A path such as 1 2 3, 2 3 4, 3 4 5 is symmetric by chance.
-    pairs = {frozenset(row[:2]) for row in values.tolist() if row[0] != row[1] and min(row[:2]) >= 0}
-    return square if len(values) == 3 and square.is_symmetric and len(pairs) < 3 else None
+    return square if table.widths.max() > 3 or square.is_plausible else None
 
 
 def _may_list_edges(table: Table, square: Square | None) -> bool:
@@ -116,23 +107,15 @@ def _refuse_qubo(name: str, listing: Listing) -> None:
 
 def _refuse_lgl(table: Table) -> None:
     """In LGL a line "# a" names a vertex, and the rows below it are its neighbours."""
-    if (
-        table.separator != BLANKS
-        or table.widths.max(initial=0) > 2
-        or not re.fullmatch(r"# \S+", table.source[0].as_py())
-    ):
+    if table.separator != BLANKS or not len(table) or table.widths.max() > 2:
         return
-    heads = table.comments().values()
-    if not all(re.fullmatch(r"# \S+\s*", head) for head in heads):
+    heads = table.comments().values() if re.fullmatch(r"# \S+", table.source[0].as_py()) else []
+    if not heads or not all(re.fullmatch(r"# \S+\s*", head) for head in heads):
         return
-    names, neighbours = {head[2:].strip() for head in heads}, table.column(0)
-    are_numbered = are_whole(neighbours)
-    has_weights = matches(table.column(1), f"({NUMERIC})?").all()
-    if (
-        len(table)
-        and has_weights
-        and (not are_numbered or any(re.fullmatch(NUMERIC, name) for name in names))
-    ):
+    are_alike = not are_whole(table.column(0)) or any(
+        re.fullmatch(NUMERIC, head[2:].strip()) for head in heads
+    )
+    if are_alike and matches(table.column(1), f"({NUMERIC})?").all():
         raise InputError(
             "this looks like LGL, an adjacency list in which '# a' names a vertex. Save the graph as an "
             "edge list (igraph's NCOL); if those lines are comments, use --format edgelist"
