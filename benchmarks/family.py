@@ -43,7 +43,7 @@ PROBLEMS = {
 
 def numba_rate(algorithm_name, problem_name, runs):
     algorithm, rate, best = ALGORITHMS[algorithm_name]
-    samples, width = algorithm.rule.samples, -(-N // 32) * 32
+    samples, width = algorithm.rule_for(N).samples, -(-N // 32) * 32
     weights = np.pad(2.0 ** np.arange(N) if problem_name == "binval" else WEIGHTS * 1.0, (0, width - N))
     seeds = np.random.default_rng(0).integers(0, 2**32, (runs, 4, width), np.uint32)
     kinds = numba_family.ALGORITHMS.index(algorithm_name), numba_family.PROBLEMS.index(problem_name)

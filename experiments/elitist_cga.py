@@ -14,6 +14,7 @@ import uedas_jax as ue
 class ElitistCGA(ue.EDA):
     m: float
     samples = 1
+    keeps_fitness = True
 
     def init(self, n):
         return jnp.zeros(n, jnp.int32), -jnp.inf

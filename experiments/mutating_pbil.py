@@ -16,6 +16,7 @@ class MutatingPBIL(ue.EDA):
     samples: int = 10
     mutation: float = 0.02
     shift: float = 0.05
+    ordinal = True
 
     def update(self, p, memory, x, fitness, key):
         p += self.alpha * (x[fitness.argmax()] - p)

@@ -14,8 +14,7 @@ from typing import Annotated, Any
 
 from uedas_jax import algorithms, problems
 from uedas_jax.algorithms.base import Algorithm
-from uedas_jax.algorithms.eda import DEFINED, EDA, tuned_parameter
-from uedas_jax.algorithms.smart_restart import SmartRestart
+from uedas_jax.algorithms.eda import DEFINED, EDA
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.base import KnownOptimum, Problem
@@ -43,13 +42,10 @@ def algorithm_options(name: str) -> dict[str, Option]:
     return _options(factory)
 
 
-def stand_in(name: str) -> dict[str, int] | None:
-    """For a user's algorithm, the first value of the parameter that calibration finds. Restarts have none."""
-    factory = _algorithm_factory(name)
-    if not (isinstance(factory, type) and issubclass(factory, EDA)):
-        return {} if factory == SmartRestart.from_options else None
-    tuned = tuned_parameter(factory)
-    return {tuned.name: 2 * factory.size_step if tuned.is_size else 1} if tuned else {}
+def stand_ins(name: str) -> dict[str, int]:
+    """Options for the size of an algorithm, in a command that finds it."""
+    factory: Any = _algorithm_factory(name)
+    return getattr(factory, "__self__", factory).stand_ins()  # the class, also of `from_options`
 
 
 def check_apart(algorithm: str, taken: Iterable[str], owner: str) -> None:
@@ -120,7 +116,9 @@ def _options(factory: Factory) -> dict[str, Option]:
 
 @functools.lru_cache(maxsize=64)
 def _parameters(factory: Factory) -> tuple[inspect.Parameter, ...]:
-    return tuple(inspect.signature(factory).parameters.values())
+    # Our options may be in postponed annotations. A user's may name what is imported only for type checks.
+    is_users = isinstance(factory, type) and issubclass(factory, EDA)
+    return tuple(inspect.signature(factory, eval_str=not is_users).parameters.values())
 
 
 def _add_noise(

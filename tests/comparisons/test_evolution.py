@@ -194,7 +194,7 @@ def test_evaluations_are_the_calls_of_the_fitness(algorithm):
         (lambda: ue.Cell(ue.RLS(), ue.OneMax(4), 1, stop="converged"), "with rls"),
         (lambda: ue.Cell(ue.MMAS(0.1), ue.DynamicBinVal(4), 1), "keeps a fitness"),
         (lambda: ue.Cell(ue.SmartRestart(ue.MMAS(0.1)), ue.DynamicBinVal(4), 1), "keeps a fitness"),
-        (lambda: ue.Cell(Elitist(), ue.DynamicBinVal(4), 1), "keeps a fitness"),
+        (lambda: ue.Cell(Elitist(), ue.DynamicBinVal(4), 1), "keeps_fitness = False"),
         (lambda: ue.SigCGA(border=None), "needs them"),
         (lambda: ue.SmartRestart(ue.RLS()), "goes around"),
         (lambda: ue.SmartRestart(ue.CGA(2), growth=1), "growth must be at least"),

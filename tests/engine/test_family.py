@@ -72,7 +72,7 @@ def test_noise_agrees_with_numpy(name):
 )
 def test_variance_decays_on_a_flat_function_as_it_must(algorithm, decay):
     times = np.unique(np.round(np.array([0, 0.01, 0.3]) / decay + [0, 2, 0]))
-    budget = times[-1] * algorithm.rule.samples
+    budget = times[-1] * algorithm.rule_for(1).samples
     record = ue.Record(variance_at=times)
     runs = ue.simulate(algorithm, ue.Flat(20), 4000, stop="budget", max_evaluations=budget, record=record)
     assert (runs.variance[:, 0] == 5).all()
@@ -97,7 +97,7 @@ def test_an_edited_schedule_is_another_algorithm():
 
     before, again = ue.PBIL(schedule), ue.PBIL(schedule)
     rate[0] = 0.01
-    assert before.rule == again.rule != ue.PBIL(schedule).rule
+    assert before.rule_for(1) == again.rule_for(1) != ue.PBIL(schedule).rule_for(1)
     assert repr(ue.PBIL(optax.cosine_decay_schedule(0.1, 100)).alpha) == "<cosine_decay_schedule>"
 
 

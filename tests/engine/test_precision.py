@@ -14,7 +14,7 @@ from significance import LEVEL, assert_mean, assert_rate
 
 import uedas_jax as ue
 from uedas_jax.algorithms.base import SMALLEST_RATE
-from uedas_jax.algorithms.rule import StepSize
+from uedas_jax.algorithms.rule import StepSize, constant_rate, move_towards
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
@@ -35,9 +35,8 @@ def test_multiply_is_exact(value, share, offset):
 def test_the_thresholds_of_a_count_are_right_to_a_few_units(m):
     algorithm = ue.CGA(m)
     counts = np.unique([0, 1, m // 2, m - 1, m, *np.random.default_rng(0).integers(0, m, 2000)])
-    thresholds = algorithm.rule.thresholds(
-        counts.astype(algorithm.rule.frequency_type), algorithm.numbers(10)
-    )
+    rule = algorithm.rule_for(10)
+    thresholds = rule.thresholds(counts.astype(rule.frequency_type), algorithm.numbers(10))
     (frequency, variance), p = np.asarray(thresholds) / ONE, counts / m
     assert abs(frequency - p).max() <= 1.1 / ONE and abs(variance - p * (1 - p)).max() <= 2.1 / ONE
     assert ((variance >= 0) & (variance <= frequency) & (frequency + variance <= 1)).all()
@@ -88,12 +87,12 @@ def test_pbils_rounding_has_no_bias(alpha, scaled, ones):
     """Averaging each rounding over its whole range is far finer than any simulation."""
     algorithm = ue.PBIL(alpha)
     numbers, words = algorithm.numbers(1), np.arange(2**16, 2**32, 2**17).astype(np.uint32)
-    rates, shares = np.unique(algorithm.rule.rate(numbers, (), words), return_counts=True)
+    rates, shares = np.unique(constant_rate(numbers, (), words), return_counts=True)
     rounding = np.arange(2**7, ONE, 2**8, dtype=np.int32)
     steps = [
         (
-            algorithm.rule.update(
-                np.int32(scaled), np.int32(ones), numbers, StepSize(np.int32(rate), rounding)
+            move_towards(
+                np.int32(scaled), fixed_point.ratio(np.int32(ones), 5), StepSize(np.int32(rate), rounding)
             )
             - scaled
         ).mean()

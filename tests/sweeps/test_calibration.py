@@ -121,10 +121,22 @@ def test_the_largest_alpha_separates_success_from_failure():
     assert rates[0] > 0.98 > rates[1]
 
 
+def test_umda_keeps_its_share_of_selected_samples(uedas):
+    # With one bit, the best half of 2 is a one in 3/4 of the runs. Of 4, two are ones in 11/16 and one is
+    # in 4/16, which starts afresh: 11/12.
+    status, out, notes = uedas(
+        "calibrate", "umda", "--best", 5, "--of", 10, "--n", 1, "--beta", 0.85, "--json"
+    )
+    found = json.loads(out)
+    assert status == 0 and "Ignoring" not in notes
+    assert (found["best"], found["of"], found["interval"]) == (2, 4, [4, 4])
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("umda --best 2 --of 4", "no m, alpha or rho"),
+        ("sigcga", "no size or rate"),
+        ("umda", "needs best"),
         ("cga --confidence 95", "between 0 and 1"),
         ("cga --confidence 0.999999999", "runs needed"),
         ("cga --runs 10", "runs must be at least"),

@@ -1,17 +1,18 @@
 """What every algorithm provides on the host: checked parameters, and the rule that they stand for."""
 
+import contextlib
 import math
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.algorithms.rule import Rule
-from uedas_jax.checks import InputError, real_number
+from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.options import Option
@@ -26,6 +27,13 @@ Initial = Annotated[
 ]
 
 
+class Size(NamedTuple):
+    """The field that makes an algorithm more careful: by growing or, if it is a rate, by shrinking."""
+
+    name: str
+    is_rate: bool
+
+
 @dataclass(frozen=True, repr=False)
 class Algorithm:
     """A univariate estimation-of-distribution algorithm.
@@ -37,6 +45,10 @@ class Algorithm:
 
     name: ClassVar[str]  # on the command line and in sweep files
     may_converge: ClassVar[bool] = True  # if it has no borders
+    keeps_fitness: ClassVar[bool | None] = False  # to compare it with those of later iterations
+    size_parameter: ClassVar[str | None] = None  # calibration and restarts raise this field,
+    size_step: ClassVar[int] = 1  # through the multiples of this,
+    rate_parameter: ClassVar[str | None] = None  # or else lower this one
     border: Border = field(default=None, kw_only=True)
     initial: Initial = field(default=None, kw_only=True)
 
@@ -60,13 +72,7 @@ class Algorithm:
                 shown.append(f"{item.name}={reprlib.repr(value) if item.name == 'initial' else repr(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    @property
-    def rule(self) -> Rule:
-        raise NotImplementedError
-
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        """The rule's parameters. They are traced, so a sweep over them compiles once."""
+    def rule_for(self, n: int) -> Rule:
         raise NotImplementedError
 
     @property
@@ -80,18 +86,16 @@ class Algorithm:
         return ONE
 
     def numbers(self, n: int) -> dict[str, int]:
+        """The rule's parameters. They are traced, so a sweep over them compiles once."""
         if self.border is None:
-            return self.rule_numbers
+            return {}
         if self.border == "1/n" and n < 2:
             raise InputError('border "1/n" needs n of at least 2')
         border = 1 / n if isinstance(self.border, str) else self.border
-        return self.rule_numbers | {"border": round(ONE * border)}
+        return {"border": round(ONE * border)}
 
     def default_iterations(self, n: int) -> int:
         return 10_000 + math.ceil(20 * (n + self.drift_size) ** 2)
-
-    def rule_for(self, n: int) -> Rule:
-        return self.rule
 
     def numbers_for(self, problem: Problem) -> dict[str, int]:
         return self.numbers(problem.n)
@@ -100,6 +104,65 @@ class Algorithm:
         if isinstance(self.initial, tuple) and len(self.initial) != n:
             raise InputError(f"initial has {len(self.initial)} frequencies, but the problem has {n} bits")
         return np.broadcast_to(0.5 if self.initial is None else self.initial, n)
+
+    @property
+    def default_stop(self) -> str:
+        return "converged" if self.may_converge and self.border is None else "optimum"
+
+    def for_dynamic_problem(self) -> "Algorithm":
+        """What is run where a fitness holds for one iteration only."""
+        if self.keeps_fitness:
+            raise InputError(
+                f"{self.name} keeps a fitness, but a dynamic problem's values hold for one iteration only; "
+                "use an algorithm that evaluates its best again, such as EA(reevaluate=True)"
+            )
+        return self
+
+    @classmethod
+    def declared_size(cls) -> Size | None:
+        names = [item.name for item in fields(cls)]
+        if cls.size_parameter:
+            return Size(one_of("size_parameter", cls.size_parameter, names), is_rate=False)
+        if cls.rate_parameter:
+            return Size(one_of("rate_parameter", cls.rate_parameter, names), is_rate=True)
+        return None
+
+    @classmethod
+    def stand_ins(cls) -> dict[str, int]:
+        """Valid options for a command that finds the size, and so does not ask for one."""
+        size = cls.declared_size()
+        if size is None:
+            return {}
+        return {size.name: 1 if size.is_rate else 2 * cls.size_step}
+
+    def size_unit(self, n: int) -> int:
+        """The sizes that calibration tries are the multiples of this."""
+        return whole_number("size_step", self.size_step)
+
+    def size_options(self, value: float) -> dict[str, Any]:
+        """The fields that change if its size, or its rate, becomes `value`."""
+        size = self.declared_size()
+        return {size.name: value} if size else {}
+
+    @property
+    def restart_size(self) -> float:
+        return self.drift_size
+
+    def grown_by(self, factor: float) -> Self | None:
+        """At the exact size if it is valid, or else the nearest whole one, even one, or multiple of this."""
+        size = self.declared_size()
+        assert size is not None
+        first = getattr(self, size.name)
+        if size.is_rate:
+            values = [first / factor]
+        elif self.size_step > 1:
+            values = [self.size_step * max(round(first * factor / self.size_step), 1)]
+        else:
+            values = [first * factor, *(step * round(first * factor / step) for step in (1, 2, first))]
+        for value in values:
+            with contextlib.suppress(InputError):
+                return replace(self, **self.size_options(value))
+        return None
 
 
 def _checked_border(border: Any) -> str | float | None:

@@ -1,5 +1,6 @@
 """The compact genetic algorithm."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated
@@ -7,16 +8,18 @@ from typing import Annotated
 import numpy as np
 
 from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm, share_numbers
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule, StepSize, Update
+from uedas_jax.algorithms.rule import Drawn, Memory, Numbers, Rule, Update, step_size
 from uedas_jax.algorithms.selection import winners_and_losers
 from uedas_jax.checks import InputError, real_number
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import HALF, ONE, bits_for
-from uedas_jax.numerics.sampling import Thresholds
+from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
 from uedas_jax.options import Option
 from uedas_jax.problems.scoring import Samples
+
+_COUNT_TYPES: dict[int, type[np.integer]] = {8: np.uint8, 15: np.int16, 30: np.int32}  # by their bits
 
 
 def _direction(layout: Layout, winner: Array, loser: Array) -> Array:
@@ -28,27 +31,23 @@ def _direction(layout: Layout, winner: Array, loser: Array) -> Array:
 class _SteppingRule(Rule):
     """Frequencies in fixed point, which move by 1/m on average for any real m."""
 
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
+    def sample(
+        self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream, only_compared: bool
+    ) -> Drawn:
+        def thresholds(scaled: Array, *values: Array) -> Thresholds:
+            both = self.thresholds(scaled, dict(zip(numbers, values, strict=True)))
+            # Loci on which the pair agrees never affect the update.
+            return both._replace(frequency=None) if only_compared else both
 
-    @property
-    def samples(self) -> int:
-        return 2
+        return Drawn(draw_samples(stream, Use.SAMPLES, 2, thresholds, frequencies, *numbers.values()))
 
-    @property
-    def learns_from_differences(self) -> bool:
-        return True
+    def thresholds(self, scaled: Array, numbers: Numbers) -> Thresholds:
+        return Thresholds.of(self.frequency(scaled, numbers))
 
-    @property
-    def stands_at_rate_zero(self) -> bool:
-        return True
-
-    def select(self, samples: Samples, memory: Memory) -> tuple[Array, Memory]:
-        return samples.layout.keep(_direction(samples.layout, *winners_and_losers(samples))), memory
-
-    def update(self, scaled: Array, direction: Array, numbers: Numbers, step_size: StepSize) -> Array:
-        return scaled + direction.astype(np.int32) * step_size.rate
+    def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
+        direction = samples.layout.keep(_direction(samples.layout, *winners_and_losers(samples)))
+        rate = step_size(samples, numbers).rate
+        return Update(frequencies + direction.astype(np.int32) * rate, memory, spares_unpaid=True)
 
 
 @dataclass(frozen=True)
@@ -57,12 +56,8 @@ class _CountingRule(_SteppingRule):
 
     count_bits: int
 
-    @property
-    def frequency_type(self) -> type[np.integer]:
-        return np.uint8 if self.count_bits == 8 else np.int16 if self.count_bits == 15 else np.int32
-
-    def start(self, frequency: Array, numbers: Numbers) -> Array:
-        return fixed_point.multiply(frequency, numbers["m"], HALF)
+    def start_frequencies(self, initial: Array, numbers: Numbers, stream: RandomStream) -> Array:
+        return super().start_frequencies(fixed_point.multiply(initial, numbers["m"], HALF), numbers, stream)
 
     def frequency(self, scaled: Array, numbers: Numbers) -> Array:
         bits = bits_for(2**self.count_bits - 1)
@@ -98,6 +93,7 @@ class CGA(Algorithm):
     """
 
     name = "cga"
+    size_parameter = "m"
     m: Annotated[float, Option("The cGA's population size; its step is 1/m.")]
 
     def __post_init__(self) -> None:
@@ -115,23 +111,22 @@ class CGA(Algorithm):
         if abs(counts - counts.round()).max() > 1e-6:
             raise InputError(f"without borders m and each m × initial frequency must be whole; m is {self.m}")
 
-    @property
-    def rule(self) -> Rule:
+    def rule_for(self, n: int) -> Rule:
         if self.border is not None:
-            return _SteppingRule(bordered=True)
-        return _CountingRule(False, self._count_bits)
+            return _SteppingRule(samples=2, bordered=True, fits_any_layout=True)
+        bits = self._count_bits
+        return _CountingRule(bits, samples=2, frequency_type=_COUNT_TYPES[bits], fits_any_layout=True)
 
-    @property
-    def rule_numbers(self) -> dict[str, int]:
+    def numbers(self, n: int) -> dict[str, int]:
         step, m = 1 / Fraction(self.m), int(self.m)
         if self.border is not None:
-            return share_numbers("rate", step)
+            return share_numbers("rate", step) | super().numbers(n)
         square = share_numbers("square", step**2, bits_for(4**self._count_bits // 4)) if m < 2**15 else {}
         return share_numbers("rate", step, bits_for(m)) | square | {"m": m}
 
     @property
     def _count_bits(self) -> int:
-        return next(bits for bits in (8, 15, 30) if self.m < 2**bits)
+        return next(bits for bits in _COUNT_TYPES if self.m < 2**bits)
 
     @property
     def drift_size(self) -> float:
@@ -140,3 +135,14 @@ class CGA(Algorithm):
     @property
     def frequency_scale(self) -> int:
         return int(self.m) if self.border is None else ONE
+
+    @classmethod
+    def stand_ins(cls) -> dict[str, int]:
+        return {"m": 10**8}  # it suits any decimal initial frequency, so it is never what gets blamed
+
+    def size_unit(self, n: int) -> int:
+        """Without borders, m times each initial frequency must be whole."""
+        if self.border is not None:
+            return 1
+        frequencies = np.unique(self.initial_frequencies(n)).tolist()
+        return math.lcm(*(Fraction(p).limit_denominator(int(self.m)).denominator for p in frequencies))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Annotated
 
@@ -24,10 +24,6 @@ class Evolutionary(Algorithm):
     may_converge = False
     border: Border = field(default=None, init=False)
 
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        return {}
-
     def _check_switch(self, name: str) -> None:
         if (value := plain(getattr(self, name))) not in (True, False):
             raise InputError(f"{name} must be True or False, not {value!r}")
@@ -45,7 +41,7 @@ class EA(Evolutionary):
         comma: Whether only children survive, as in the (μ,λ) EA.
         rate: A probability, or a multiple of 1/n such as "2/n".
         reevaluate: Whether parents are evaluated again, before the children, in each generation. Otherwise
-            they keep the fitness that they were first seen to have. On `DynamicBinVal` they always are.
+            they keep the fitness that they were first seen to have. On a dynamic problem they always are.
 
     Example:
         >>> EA(parents=5, offspring=20, comma=True, rate="1.5/n")
@@ -84,10 +80,13 @@ class EA(Evolutionary):
     def rule_for(self, n: int) -> Rule:
         whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
         mutation, _ = standard_mutation(n, self.mutation_rate(n))
-        return PopulationRule(False, n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
+        return PopulationRule.of(n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
 
     def numbers(self, n: int) -> dict[str, int]:
         return standard_mutation(n, self.mutation_rate(n))[1]
+
+    def for_dynamic_problem(self) -> Algorithm:
+        return self if self.comma else replace(self, reevaluate=True)
 
     def default_iterations(self, n: int) -> int:
         return 10_000 + math.ceil(20 * (n + self.parents + 1 / self.mutation_rate(n)) ** 2)

@@ -9,13 +9,14 @@ import math
 import re
 import weakref
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm
-from uedas_jax.algorithms.rule import Memory, Rule
+from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm, Size
+from uedas_jax.algorithms.rule import Memory
 from uedas_jax.algorithms.traced_methods import TracedMethods, trace_methods
 from uedas_jax.algorithms.traced_rule import TracedRule, as_numbers, fitness_scale
-from uedas_jax.checks import InputError, is_number, one_of, plain, real_number, whole_number
+from uedas_jax.checks import InputError, is_number, plain, real_number, whole_number
 from uedas_jax.numerics.sampling import MAX_SAMPLES
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
@@ -26,10 +27,10 @@ if TYPE_CHECKING:
 
 _KINDS: dict[str, Any] = {"bool": "switch", "str": "text", "Literal": "text"}
 _KINDS |= dict.fromkeys(("tuple", "list", "Sequence"), "numbers")
+_USUAL_SIZES = Size("m", is_rate=False), Size("alpha", is_rate=True), Size("rho", is_rate=True)
 
-DEFINED: weakref.WeakValueDictionary[str, type[EDA]] = (
-    weakref.WeakValueDictionary()
-)  # the latest of each name
+# The latest class of each name.
+DEFINED: weakref.WeakValueDictionary[str, type[EDA]] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +45,11 @@ class EDA(Algorithm):
         samples: The evaluations in one iteration.
         size_parameter: The field that `calibrate` raises through the multiples of `size_step`; by default m.
         rate_parameter: Or the one that it lowers from 1; by default alpha or rho.
-        stays_converged: Whether frequencies that are all 0 or 1 stay so, so that stop="optimum" may give
-            the run up. By default they do, unless the algorithm defines `sample` or uses its key.
+        ordinal: It uses `fitness` only to order one iteration's samples, so ranks may stand in for values.
+        stays_converged: With every p at 0 or 1 it never samples anything else, so stop="optimum" may give
+            the run up.
+        keeps_fitness: Whether its memory holds a fitness, which a dynamic problem would outdate. There it
+            must say so, unless it is ordinal or has no memory.
 
     Example:
         >>> @dataclass(frozen=True)
@@ -60,10 +64,9 @@ class EDA(Algorithm):
 
     if TYPE_CHECKING:  # at run time this would fix the place of a subclass's field
         samples: ClassVar[int]
-    size_parameter: ClassVar[str | None] = None
-    size_step: ClassVar[int] = 1
-    rate_parameter: ClassVar[str | None] = None
+    ordinal: ClassVar[bool] = False
     stays_converged: ClassVar[bool | None] = None
+    keeps_fitness: ClassVar[bool | None] = None
 
     def __init_subclass__(cls) -> None:
         # `dataclass` would write a repr that leads with the border.
@@ -83,6 +86,8 @@ class EDA(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, kind in self._field_types().items():
+            if isinstance(inspect.getattr_static(EDA, name, None), FunctionType | classmethod | property):
+                raise InputError(f"{self.name} has a field {name}, but EDA uses that name; rename the field")
             value = plain(getattr(self, name))
             if kind == "int" and is_number(value):
                 value = whole_number(name, value, -(2**53), 2**53)
@@ -124,6 +129,9 @@ class EDA(Algorithm):
         }
 
     def traced(self, n: int) -> TracedMethods:
+        return self.rule_for(n).methods
+
+    def rule_for(self, n: int) -> TracedRule:
         """Made once, so that what a sweep has fingerprinted is what it runs."""
         made = vars(self).setdefault("_traced", {})
         if n not in made:
@@ -138,7 +146,10 @@ class EDA(Algorithm):
                 for name, (value, kind) in values.items()
                 if is_number(value) and (kind == "float" or not isinstance(value, int) or abs(value) <= 2**53)
             }
-            made[n] = trace_methods(self, n, samples, numbers)
+            methods = trace_methods(self, n, samples, numbers)
+            made[n] = TracedRule.of(
+                methods, self.border is not None, self.ordinal, bool(self.stays_converged)
+            )
         return made[n]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -150,38 +161,32 @@ class EDA(Algorithm):
         settings = repr((self.border, self.initial, self.stays_converged, list(methods.numbers.values())))
         return digest([methods.fingerprint, settings])
 
-    def rule_for(self, n: int) -> Rule:
-        methods = self.traced(n)
-        settles = not methods.is_random if self.stays_converged is None else self.stays_converged
-        return TracedRule(self.border is not None, methods, settles)
-
     def numbers_for(self, problem: Problem) -> dict[str, int]:
         own = {f"field {name}": value for name, value in self.traced(problem.n).numbers.items()}
         return self.numbers(problem.n) | as_numbers(own | fitness_scale(problem))
 
     @property
-    def rule_numbers(self) -> dict[str, int]:
-        return {}
+    def default_stop(self) -> str:
+        """Its own samples need not follow p, so that p may say nothing about its progress."""
+        return "optimum" if hasattr(self, "sample") else super().default_stop
+
+    def for_dynamic_problem(self) -> Algorithm:
+        if self.keeps_fitness is None and not self.ordinal and type(self).init is not EDA.init:
+            raise InputError(
+                f"{self.name} has a memory, and a dynamic problem's values hold for one iteration only; if "
+                "it keeps none of them, declare keeps_fitness = False in its class"
+            )
+        return super().for_dynamic_problem()
+
+    @classmethod
+    def declared_size(cls) -> Size | None:
+        names = {item.name for item in dataclasses.fields(cls)}
+        return super().declared_size() or next((size for size in _USUAL_SIZES if size.name in names), None)
 
     @property
     def drift_size(self) -> float:
-        tuned = tuned_parameter(type(self))
-        value = getattr(self, tuned.name) if tuned else 0
-        if not (tuned and is_number(value) and 0 < value < math.inf):
+        size = self.declared_size()
+        value = getattr(self, size.name) if size else 0
+        if not (size and is_number(value) and 0 < value < math.inf):
             return self.samples
-        return min(value if tuned.is_size else 1 / value, 1 / SMALLEST_RATE)
-
-
-class TunedParameter(NamedTuple):
-    """The field that makes an algorithm more careful: a size by growing, or else a rate by shrinking."""
-
-    name: str
-    is_size: bool
-
-
-def tuned_parameter(cls: type[Algorithm]) -> TunedParameter | None:
-    names = [item.name for item in dataclasses.fields(cls)]
-    for attribute, is_size in (("size_parameter", True), ("rate_parameter", False)):
-        if declared := getattr(cls, attribute, None):
-            return TunedParameter(one_of(attribute, declared, names), is_size)
-    return next((TunedParameter(name, name == "m") for name in ("m", "alpha", "rho") if name in names), None)
+        return min(1 / value if size.is_rate else value, 1 / SMALLEST_RATE)

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from uedas_jax.algorithms.base import Algorithm, Border, learning_rate, share_numbers
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule, StepSize, move_towards
+from uedas_jax.algorithms.rule import Numbers, Rule, Update, move_towards, step_size
 from uedas_jax.deferred import Array, jax, jnp
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.options import Option
@@ -20,25 +20,15 @@ class _BestSoFar(NamedTuple):
 
 @dataclass(frozen=True)
 class _ReinforcingRule(Rule):
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
-
-    @property
-    def samples(self) -> int:
-        return 1
-
     def start_memory(self, samples: Samples, numbers: Numbers) -> _BestSoFar:
         return _BestSoFar(samples.words[0], lowest_score(samples.observed[0]))
 
-    def select(self, samples: Samples, memory: _BestSoFar) -> tuple[Array, Memory]:
+    def learn(self, frequencies: Array, memory: _BestSoFar, numbers: Numbers, samples: Samples) -> Update:
         layout, challenger = samples.layout, _BestSoFar(samples.words[0], samples.observed[0])
         replaces = layout.spread(layout.keep(at_least(challenger.observed, memory.observed)))
         best = layout.keep(jax.tree.map(lambda new, old: jnp.where(replaces, new, old), challenger, memory))
-        return layout.tally(best.words[None]), best
-
-    def update(self, scaled: Array, direction: Array, numbers: Numbers, step_size: StepSize) -> Array:
-        return move_towards(scaled, direction.astype(np.int32) * ONE, step_size)
+        target = layout.tally(best.words[None]).astype(np.int32) * ONE
+        return Update(move_towards(frequencies, target, step_size(samples, numbers)), best)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +42,8 @@ class MMAS(Algorithm):
     """
 
     name = "mmas"
+    rate_parameter = "rho"
+    keeps_fitness = True
     rho: Annotated[float, Option("MMAS's evaporation rate.")]
     border: Border = field(default="1/n", kw_only=True)
 
@@ -59,13 +51,11 @@ class MMAS(Algorithm):
         super().__post_init__()
         self._set("rho", learning_rate("rho", self.rho))
 
-    @property
-    def rule(self) -> Rule:
-        return _ReinforcingRule(self.border is not None)
+    def rule_for(self, n: int) -> Rule:
+        return _ReinforcingRule(samples=1, bordered=self.border is not None, fits_any_layout=True)
 
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        return share_numbers("rate", self.rho)
+    def numbers(self, n: int) -> dict[str, int]:
+        return share_numbers("rate", self.rho) | super().numbers(n)
 
     @property
     def drift_size(self) -> float:

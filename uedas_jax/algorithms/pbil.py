@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from uedas_jax.algorithms.base import Algorithm, Border, Initial, learning_rate, share_numbers
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule, StepSize, move_towards
+from uedas_jax.algorithms.rule import Memory, Numbers, Rule, Update, constant_rate, move_towards, step_size
 from uedas_jax.algorithms.schedules import EXAMPLE, Schedule
 from uedas_jax.algorithms.selection import Tournament, Truncation
 from uedas_jax.checks import InputError
@@ -21,41 +21,25 @@ Best = Annotated[int, Option("Truncation selection: how many samples are selecte
 Of = Annotated[int, Option("Truncation selection: how many samples are drawn.")]
 
 
+def selected_mean(selection: Tournament | Truncation, samples: Samples) -> Array:
+    ones = samples.layout.tally(samples.layout.keep(selection.select(samples)))
+    return fixed_point.ratio(ones, selection.selected)
+
+
 @dataclass(frozen=True)
-class LearningRule(Rule):
+class _LearningRule(Rule):
     selection: Tournament | Truncation
+    schedule: Schedule | None
 
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
+    def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
+        target = selected_mean(self.selection, samples)
+        step = step_size(samples, numbers, self._scheduled_rate if self.schedule else constant_rate)
+        moved, is_invalid = move_towards(frequencies, target, step), step.rate < 0 if self.schedule else None
+        return Update(moved, memory, spares_unpaid=True, is_invalid=is_invalid)
 
-    @property
-    def samples(self) -> int:
-        return self.selection.samples
-
-    @property
-    def stands_at_rate_zero(self) -> bool:
-        return True
-
-    def select(self, samples: Samples, memory: Memory) -> tuple[Array, Memory]:
-        return samples.layout.tally(samples.layout.keep(self.selection.select(samples))), memory
-
-    def update(self, scaled: Array, direction: Array, numbers: Numbers, step_size: StepSize) -> Array:
-        return move_towards(scaled, self.selected_mean(direction), step_size)
-
-    def selected_mean(self, ones: Array) -> Array:
-        return fixed_point.ratio(ones, self.selection.selected)
-
-
-@dataclass(frozen=True)
-class _ScheduledRule(LearningRule):
-    schedule: Schedule
-
-    @property
-    def is_scheduled(self) -> bool:
-        return True
-
-    def rate(self, numbers: Numbers, iteration: tuple[Array, Array], word: Array) -> Array:
+    def _scheduled_rate(self, numbers: Numbers, iteration: tuple[Array, Array], word: Array) -> Array:
+        """Negative if the schedule gives no valid one."""
+        assert self.schedule is not None
         low, high = (digit.astype(np.int64) for digit in iteration)
         alpha = self.schedule(high * ONE + low)
         # Single precision hides the last digits of exp and cos, on which devices disagree.
@@ -84,6 +68,7 @@ class PBIL(Algorithm):
     """
 
     name = "pbil"
+    rate_parameter = "alpha"
     alpha: Any
     selection: Tournament | Truncation = field(default=Tournament(5))
 
@@ -128,15 +113,22 @@ class PBIL(Algorithm):
             raise InputError("PBIL takes either tournaments, or both best and of")
         return cls(alpha, Truncation(best, of), border=border, initial=initial)
 
-    @property
-    def rule(self) -> Rule:
-        if callable(self.alpha):
-            return _ScheduledRule(self.border is not None, self.selection, self.alpha)
-        return LearningRule(self.border is not None, self.selection)
+    def rule_for(self, n: int) -> Rule:
+        is_scheduled = isinstance(self.alpha, Schedule)
+        return _LearningRule(
+            self.selection,
+            self.alpha if is_scheduled else None,
+            samples=self.selection.samples,
+            bordered=self.border is not None,
+            failure="the schedule for alpha left [0, 1]",
+            fits_any_layout=True,
+            x64=is_scheduled,
+            is_scheduled=is_scheduled,
+        )
 
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        return {} if callable(self.alpha) else share_numbers("rate", self.alpha)
+    def numbers(self, n: int) -> dict[str, int]:
+        rate = {} if callable(self.alpha) else share_numbers("rate", self.alpha)
+        return rate | super().numbers(n)
 
     @property
     def drift_size(self) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uedas_jax.algorithms.mutation import EveryBit, Mutation
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule, Update
+from uedas_jax.algorithms.rule import Drawn, Memory, Numbers, Rule, Update
 from uedas_jax.algorithms.selection import fittest
 from uedas_jax.deferred import jax, jnp, lax
 from uedas_jax.numerics import fixed_point
@@ -25,75 +25,67 @@ class PopulationRule(Rule):
     During the warm-up the children are unchanged copies of the parents that have not been evaluated yet.
     """
 
-    n: int
-    parents: int
     offspring: int
     comma: bool
     reevaluate: bool
     mutation: Mutation
 
-    @property
-    def samples(self) -> int:
-        return self.offspring + self.parents * self.reevaluate
-
-    @property
-    def warm_up(self) -> int:
-        return -(-self.parents // self.samples)
-
-    @property
-    def first_samples(self) -> int:
-        return self.parents - (self.warm_up - 1) * self.samples
-
-    @property
-    def stays_converged(self) -> bool:
-        return False
-
-    @property
-    def is_packed(self) -> bool:
-        return not isinstance(self.mutation, EveryBit)
-
-    @property
-    def frequency_type(self) -> type[np.integer]:
-        return np.uint8
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.parents * (group_count(self.n) + 8)
+    @classmethod
+    def of(
+        cls, n: int, parents: int, offspring: int, comma: bool, reevaluate: bool, mutation: Mutation
+    ) -> PopulationRule:
+        return cls(
+            offspring,
+            comma,
+            reevaluate,
+            mutation,
+            samples=offspring + parents if reevaluate else offspring,
+            population=parents,
+            stays_converged=False,
+            frequency_type=np.uint8,
+            is_packed=not isinstance(mutation, EveryBit),
+            scratch_bytes=parents * (group_count(n) + 8),
+        )
 
     def start_frequencies(self, initial: jax.Array, numbers: Numbers, stream: RandomStream) -> jax.Array:
-        return draw_samples(stream, Use.RULE, self.parents, Thresholds.of, initial)
+        return draw_samples(stream, Use.RULE, self.population, Thresholds.of, initial)
 
     def per_locus(self, layout: Layout, frequencies: jax.Array) -> jax.Array:
         return layout.tally(frequencies)
 
     def frequency(self, scaled: jax.Array, numbers: Numbers) -> jax.Array:
-        return fixed_point.ratio(scaled, self.parents)
+        return fixed_point.ratio(scaled, self.population)
 
     def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:
         """The fitness that each parent was seen to have, where it is needed."""
         if self.comma or self.reevaluate:
             return ()
-        return jnp.repeat(lowest_score(samples.observed), self.parents, axis=0)
+        return jnp.repeat(lowest_score(samples.observed), self.population, axis=0)
 
     def sample(
-        self, frequencies: jax.Array, memory: Memory, numbers: Numbers, stream: RandomStream
-    ) -> jax.Array:
+        self,
+        frequencies: jax.Array,
+        memory: Memory,
+        numbers: Numbers,
+        stream: RandomStream,
+        only_compared: bool,
+    ) -> Drawn:
         layout, parents, is_warm = stream.layout, frequencies, self._is_warm(stream)
         copies = jnp.broadcast_to(parents[0], (self.offspring, *parents.shape[1:]))
-        if self.parents > 1:
+        if self.population > 1:
             child = layout.sample_index(self.offspring)
-            chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], np.uint32(self.parents))
-            in_turn = jnp.minimum(self._evaluated(stream, 0) + child, self.parents - 1)
+            chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], np.uint32(self.population))
+            in_turn = jnp.minimum(self._evaluated(stream, 0) + child, self.population - 1)
             copies = _take(layout, parents, jnp.where(is_warm, chosen.astype(np.int32), in_turn), copies)
         children = self.mutation.apply(copies, numbers, stream, is_warm)
-        return layout.keep(jnp.concatenate([parents, children])) if self.reevaluate else children
+        return Drawn(layout.keep(jnp.concatenate([parents, children])) if self.reevaluate else children)
 
     def learn(self, frequencies: jax.Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
         layout, stream = samples.layout, samples.stream
         assert stream is not None
         sources = self._sources(samples, memory)
         if self.warm_up > 1 or self.comma or self.samples > 1:
-            own = layout.sample_index(self.parents)
+            own = layout.sample_index(self.population)
             done, due = self._evaluated(stream, 0), self._evaluated(stream, 1)
             in_turn = jnp.where((done <= own) & (own < due) & (not self.reevaluate), own - done, -1)
             sources = jnp.where(self._is_warm(stream), sources, in_turn)
@@ -122,12 +114,14 @@ class PopulationRule(Rule):
             return _worst_replaced(stream, score, parents)
         if not self.comma:
             score = layout.keep(jnp.concatenate([score, parents]))
-        if not self.comma and self.parents > 1:
+        if not self.comma and self.population > 1:
             index = layout.sample_index(len(score))
             lots = (stream.per_run(Use.RULE, index)[0] >> 2).astype(np.int32)
             priority = layout.keep(jnp.where(index < count, fixed_point.ONE, lots))
-        survives = layout.keep(fittest(layout, score, samples.scorer.observed_bits, self.parents, priority))
-        dies = jnp.ones((self.parents, 1), bool) if self.comma else ~survives[count:]
+        survives = layout.keep(
+            fittest(layout, score, samples.scorer.observed_bits, self.population, priority)
+        )
+        dies = jnp.ones((self.population, 1), bool) if self.comma else ~survives[count:]
         return jnp.where(
             dies, _first_reaching(layout, _totals(layout, survives[:count]), _totals(layout, dies)), -1
         )

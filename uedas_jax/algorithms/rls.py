@@ -1,6 +1,6 @@
 """Randomised local search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from uedas_jax.algorithms.ea import Evolutionary, Reevaluate
 from uedas_jax.algorithms.mutation import OneFlip
@@ -24,7 +24,10 @@ class RLS(Evolutionary):
         self._check_switch("reevaluate")
 
     def rule_for(self, n: int) -> Rule:
-        return PopulationRule(False, n, 1, 1, False, self.reevaluate, OneFlip())
+        return PopulationRule.of(n, 1, 1, False, self.reevaluate, OneFlip())
+
+    def for_dynamic_problem(self) -> "RLS":
+        return replace(self, reevaluate=True)
 
     @property
     def drift_size(self) -> float:

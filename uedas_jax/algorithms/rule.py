@@ -4,6 +4,7 @@ The state of a locus is one integer, its *scaled frequency*: a count for the bor
 otherwise the frequency in fixed point.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,45 +19,88 @@ from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samp
 from uedas_jax.problems.scoring import Samples
 
 CONVERGED_WITHIN = 1e-5
+NEEDS_RANKS = (
+    "an algorithm that only compares the samples of one iteration can declare ordinal = True in its class, "
+    "and is then shown ranks; any other needs values that a double holds, but the fitness exceeded 53 bits"
+)
 
 Numbers = dict[str, Array]  # int32 parameters by name, per run
 Memory = Any  # a rule's own pytree, whose leaves have the slots on their last axis
 
 
-class StepSize(NamedTuple):
-    """What one iteration's update needs beyond the samples."""
-
-    rate: Array  # per run: the step or learning rate, in fixed point
-    rounding: Array  # per locus: uniform on 30 bits
+class Drawn(NamedTuple):
+    words: Array
+    are_not_bits: Array | None = None  # per run, where a user's own code has drawn them
 
 
 class Update(NamedTuple):
     frequencies: Array  # before borders
     memory: Memory
-    is_invalid: Array | None = None  # per run
     spares_unpaid: bool = False  # whether runs that cannot pay for all samples are left unchanged already
+    is_invalid: Array | None = None  # per run: whether the rule's `failure` has happened
+    needs_ranks: Array | None = None  # per run: whether a fitness was more than the rule can be shown
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rule:
-    """The static, hashable part of an algorithm. Methods that take a `scaled` frequency are elementwise."""
+    """The static, hashable part of an algorithm. Every rule has its own `learn`; the rest has defaults."""
 
-    bordered: bool
+    samples: int  # evaluations in one iteration
+    bordered: bool = False
+    population: int = 0  # evaluated in the first iterations, the warm-up, which are not reported
+    stays_converged: bool = True  # frequencies that are all 0 or 1 can give no other sample ever again
+    frequency_type: type[np.integer] = np.int32
+    failure: str = ""  # what has happened if an `Update` is invalid
 
-    @property
-    def samples(self) -> int:
-        """Evaluations in one iteration."""
+    # These decide where it runs, and in which tiles.
+    fits_any_layout: bool = False  # it works where only some groups are held, or more than n needs
+    is_packed: bool = False  # it works on whole words, so that a bit costs far less than a sampled one
+    x64: bool = False
+    is_scheduled: bool = False  # its rate needs IEEE doubles
+    is_floating: bool = False  # it rounds in ways that may depend on the shape of the tile
+    scratch_bytes: int = 0  # roughly the memory that one run needs beyond its frequencies and samples
+
+    def start_frequencies(self, initial: Array, numbers: Numbers, stream: RandomStream) -> Array:
+        """What a run starts with. A rule may keep something else in the place of per-locus values."""
+        shape = *initial.shape[:-1], len(stream.iteration[0])
+        return jnp.broadcast_to(initial, shape).astype(self.frequency_type)
+
+    def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:
+        """Whatever the rule keeps besides its frequencies, given a placeholder for the samples."""
+        return ()
+
+    def sample(
+        self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream, only_compared: bool
+    ) -> Drawn:
+        """If the samples are only compared, the loci on which a pair agrees matter to the rule alone."""
+        return Drawn(draw_samples(stream, Use.SAMPLES, self.samples, Thresholds.of, frequencies))
+
+    def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
         raise NotImplementedError
+
+    def per_locus(self, layout: Layout, frequencies: Array) -> Array:
+        """The scaled frequencies, from what the rule keeps in their place."""
+        return frequencies
+
+    def frequency(self, scaled: Array, numbers: Numbers) -> Array:
+        """In fixed point."""
+        return scaled
+
+    def unsettled(self, numbers: Numbers) -> tuple[int, Array | int]:
+        """The least and the greatest scaled frequency of a locus that has not converged."""
+        least = int(CONVERGED_WITHIN * ONE) + 1
+        return least, ONE - least
+
+    # What follows from `samples` and `population` is the same for all rules.
 
     @property
     def warm_up(self) -> int:
-        """The first iterations, which only evaluate an initial population and are not reported."""
-        return 0
+        return -(-self.population // self.samples)
 
     @property
     def first_samples(self) -> int:
         """Evaluations in the very first iteration."""
-        return self.samples
+        return self.population % self.samples or self.samples
 
     def samples_due(self, clock: Array, epoch: Array) -> Array | int:
         if self.first_samples == self.samples:
@@ -68,127 +112,27 @@ class Rule:
 
     def place_of(self, evaluation: NDArray | int) -> tuple[NDArray, NDArray]:
         """The iterations before this evaluation, and its index among the samples."""
-        skipped = (self.samples - self.first_samples) * (evaluation > self.first_samples)
+        skipped = np.where(evaluation > self.first_samples, self.samples - self.first_samples, 0)
         return np.divmod(evaluation - 1 + skipped, self.samples)
 
-    @property
-    def learns_from_differences(self) -> bool:
-        """Whether loci on which a pair agrees never affect the update."""
-        return False
 
-    @property
-    def stands_at_rate_zero(self) -> bool:
-        """Whether a rate of zero leaves a run as it is, which is the cheapest way to hold it."""
-        return False
-
-    @property
-    def is_scheduled(self) -> bool:
-        """Whether `rate` needs 64-bit types, and may fail."""
-        return False
-
-    @property
-    def x64(self) -> bool:
-        return self.is_scheduled
-
-    @property
-    def fits_any_layout(self) -> bool:
-        """Whether it works where only some groups are held, or more than n needs."""
-        return False
-
-    @property
-    def is_floating(self) -> bool:
-        """Whether it rounds in ways that may depend on the shape of the tile."""
-        return False
-
-    @property
-    def scratch_bytes(self) -> int:
-        """Roughly the memory that one run needs beyond its frequencies and samples."""
-        return 0
-
-    @property
-    def stays_converged(self) -> bool:
-        """Whether frequencies that are all 0 or 1 can give no other sample ever again."""
-        return True
-
-    @property
-    def is_packed(self) -> bool:
-        """Whether it works on whole words, so that a bit costs far less than a sampled one."""
-        return False
-
-    @property
-    def failure(self) -> str:
-        """What has happened if an `Update` is invalid."""
-        return "the schedule for alpha left [0, 1]"
-
-    @property
-    def frequency_type(self) -> type[np.integer]:
-        return np.int32
-
-    def start(self, frequency: Array, numbers: Numbers) -> Array:
-        """A fixed-point frequency on the rule's own scale."""
-        return frequency
-
-    def start_frequencies(self, initial: Array, numbers: Numbers, stream: RandomStream) -> Array:
-        """What a run starts with. A rule may keep something else in the place of per-locus values."""
-        shape = *initial.shape[:-1], len(stream.iteration[0])
-        return jnp.broadcast_to(self.start(initial, numbers), shape).astype(self.frequency_type)
-
-    def per_locus(self, layout: Layout, frequencies: Array) -> Array:
-        """The scaled frequencies, from what the rule keeps in their place."""
-        return frequencies
-
-    def frequency(self, scaled: Array, numbers: Numbers) -> Array:
-        return scaled
-
-    def thresholds(self, scaled: Array, numbers: Numbers) -> Thresholds:
-        return Thresholds.of(self.frequency(scaled, numbers))
-
-    def unsettled(self, numbers: Numbers) -> tuple[int, Array | int]:
-        """The least and the greatest scaled frequency of a locus that has not converged."""
-        least = int(CONVERGED_WITHIN * ONE) + 1
-        return least, ONE - least
-
-    def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:
-        """Whatever the rule keeps besides its frequencies, given a placeholder for the samples."""
-        return ()
-
-    def sample(self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream) -> Array:
-        """The words of one iteration's samples."""
-        return self.draw(frequencies, numbers, stream, differences_only=False)
-
-    def draw(
-        self, frequencies: Array, numbers: Numbers, stream: RandomStream, differences_only: bool
-    ) -> Array:
-        def thresholds(scaled: Array, *values: Array) -> Thresholds:
-            both = self.thresholds(scaled, dict(zip(numbers, values, strict=True)))
-            return both._replace(frequency=None) if differences_only else both
-
-        return draw_samples(stream, Use.SAMPLES, self.samples, thresholds, frequencies, *numbers.values())
-
-    def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
-        """One iteration's `select` and `update`."""
-        stream = samples.stream
-        assert stream is not None
-        direction, memory = self.select(samples, memory)
-        word, rounding = stream.rounding()
-        rate = self.rate(numbers, stream.iteration, word)
-        step_size = StepSize(stream.layout.keep(jnp.where(samples.paid == self.samples, rate, 0)), rounding)
-        moved = self.update(frequencies, direction, numbers, step_size)
-        return Update(moved, memory, rate < 0 if self.is_scheduled else None, self.stands_at_rate_zero)
-
-    def select(self, samples: Samples, memory: Memory) -> tuple[Array, Memory]:
-        """The per-locus direction that `update` moves in, and the new memory."""
-        raise NotImplementedError
-
-    def rate(self, numbers: Numbers, iteration: tuple[Array, Array], word: Array) -> Array:
-        """This iteration's rate, rounded by a random word, or a negative number if there is no valid one."""
-        return fixed_point.round_randomly(numbers["rate"], numbers["rate_remainder"], word)
-
-    def update(self, scaled: Array, direction: Array, numbers: Numbers, step_size: StepSize) -> Array:
-        """The next scaled frequency, before borders."""
-        raise NotImplementedError
+class StepSize(NamedTuple):
+    rate: Array  # per run: the step or learning rate, in fixed point
+    rounding: Array  # per locus: uniform on 30 bits
 
 
-def move_towards(scaled: Array, target: Array, step_size: StepSize) -> Array:
+def constant_rate(numbers: Numbers, iteration: tuple[Array, Array], word: Array) -> Array:
+    return fixed_point.round_randomly(numbers["rate"], numbers["rate_remainder"], word)
+
+
+def step_size(samples: Samples, numbers: Numbers, rate: Callable[..., Array] = constant_rate) -> StepSize:
+    """This iteration's, rounded by a random word. It is zero for a run that cannot pay for all samples."""
+    assert samples.stream is not None
+    word, rounding = samples.stream.rounding()
+    rounded = rate(numbers, samples.stream.iteration, word)
+    return StepSize(samples.layout.keep(jnp.where(samples.paid == len(samples.words), rounded, 0)), rounding)
+
+
+def move_towards(scaled: Array, target: Array, step: StepSize) -> Array:
     """p + rate × (target − p), rounded at random without bias, so that no rate is too small to move it."""
-    return scaled + fixed_point.multiply(target - scaled, step_size.rate, step_size.rounding)
+    return scaled + fixed_point.multiply(target - scaled, step.rate, step.rounding)

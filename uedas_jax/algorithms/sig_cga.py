@@ -43,16 +43,6 @@ class _Histories(NamedTuple):
 
 @dataclass(frozen=True)
 class _SignificanceRule(Rule):
-    n: int
-
-    @property
-    def samples(self) -> int:
-        return 2
-
-    @property
-    def scratch_bytes(self) -> int:
-        return 4 * (_CELLS + 3) * GROUP * group_count(self.n)
-
     def start_memory(self, samples: Samples, numbers: Numbers) -> _Histories:
         zeros = jnp.zeros((GROUP, *samples.words.shape[1:]), np.int32)
         per_run = zeros[0, 0]
@@ -157,11 +147,8 @@ class SigCGA(Algorithm):
             raise InputError('the sig-cGA jumps to its borders, so it needs them; leave border at "1/n"')
 
     def rule_for(self, n: int) -> Rule:
-        return _SignificanceRule(True, n)
-
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        return {}
+        scratch_bytes = 4 * (_CELLS + 3) * GROUP * group_count(n)
+        return _SignificanceRule(samples=2, bordered=True, scratch_bytes=scratch_bytes)
 
     def numbers(self, n: int) -> dict[str, int]:
         """Thresholds in fixed point, with as many fraction bits as let the larger factor fit 31 bits."""

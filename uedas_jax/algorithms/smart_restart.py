@@ -1,16 +1,13 @@
 """The smart-restart scheme of Doerr and Zheng, which finds a size at which genetic drift is harmless."""
 
-import contextlib
-import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple
 
 from uedas_jax.algorithms.base import Algorithm, Border, Initial
 from uedas_jax.algorithms.cga import CGA
-from uedas_jax.algorithms.eda import tuned_parameter
 from uedas_jax.algorithms.pbil import PBIL, Best, Of
 from uedas_jax.algorithms.rule import Rule
 from uedas_jax.algorithms.umda import UMDA
@@ -54,8 +51,8 @@ class SmartRestart(Algorithm):
 
     def __post_init__(self) -> None:
         inner = self.algorithm
-        tuned = tuned_parameter(type(inner)) if isinstance(inner, Algorithm) else None
-        if not (isinstance(inner, UMDA) or (tuned and is_number(getattr(inner, tuned.name)))):
+        size = inner.declared_size() if isinstance(inner, Algorithm) else None
+        if not (size and is_number(getattr(inner, size.name))):
             raise InputError(
                 "SmartRestart goes around an algorithm with a size or a constant rate, "
                 f'such as CGA(2, border="1/n"), PBIL or UMDA, not {inner!r}'
@@ -94,12 +91,12 @@ class SmartRestart(Algorithm):
         """Without end. A size that would pass one of the package's limits stays as it was."""
         algorithm, factor, iterations, evaluations = self.algorithm, 1.0, 0, 0
         for number in itertools.count():
-            size, samples = _size(algorithm), algorithm.rule_for(n).samples
+            size, samples = algorithm.restart_size, algorithm.rule_for(n).samples
             length = math.ceil(round(self.budget_factor * size * size / samples, 6)) or 1
             yield Stage(number, algorithm, size, length, length * samples, iterations, evaluations)
             iterations, evaluations = iterations + length, evaluations + length * samples
             factor = min(factor * self.growth, 1e18)
-            grown = _grown(self.algorithm, factor)
+            grown = self.algorithm.grown_by(factor)
             algorithm = (
                 grown if grown and n * grown.rule_for(n).samples <= MAX_BITS_AN_ITERATION else algorithm
             )
@@ -110,33 +107,14 @@ class SmartRestart(Algorithm):
     def numbers_for(self, problem: Problem) -> dict[str, int]:
         return self.algorithm.numbers_for(problem)
 
+    def for_dynamic_problem(self) -> Algorithm:
+        return replace(self, algorithm=self.algorithm.for_dynamic_problem())
+
     def default_iterations(self, n: int) -> int:
         """Of the first stage's kind: enough to finish a stage whose size is some multiple of n."""
-        evaluations = 20_000 + 125 * max(self.budget_factor, 8) * (n + _size(self.algorithm)) ** 2
+        evaluations = 20_000 + 125 * max(self.budget_factor, 8) * (n + self.algorithm.restart_size) ** 2
         return math.ceil(evaluations / self.rule_for(n).samples)
 
     @property
     def drift_size(self) -> float:
         return self.algorithm.drift_size
-
-
-def _size(algorithm: Algorithm) -> float:
-    return algorithm.of if isinstance(algorithm, UMDA) else algorithm.drift_size
-
-
-def _grown(algorithm: Algorithm, factor: float) -> Algorithm | None:
-    """The exact size if it is valid, or else the nearest whole one, even one, or multiple of the first."""
-    choices: list[dict[str, Any]]
-    if isinstance(algorithm, UMDA):
-        choices = [{"best": round(algorithm.best * factor), "of": round(algorithm.of * factor)}]
-    else:
-        name, is_size = tuned_parameter(type(algorithm)) or ("", False)
-        first = getattr(algorithm, name)
-        sizes = [first * factor, *(step * round(first * factor / step) for step in (1, 2, first))]
-        if (step := getattr(algorithm, "size_step", 1)) > 1:
-            sizes = [step * max(round(first * factor / step), 1)]
-        choices = [{name: value} for value in (sizes if is_size else [first / factor])]
-    for changes in choices:
-        with contextlib.suppress(InputError):
-            return dataclasses.replace(algorithm, **changes)
-    return None

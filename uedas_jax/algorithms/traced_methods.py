@@ -83,25 +83,14 @@ class TracedMethods:
             jnp.asarray(leaf.array) for leaf in others[: len(self.memory)]
         ]
 
-    @functools.cached_property
-    def is_random(self) -> bool:
-        """Whether it draws anything itself."""
-        jaxpr = self.update.function.jaxpr
-        operands = (*jaxpr.outvars, *(value for equation in jaxpr.eqns for value in equation.invars))
-        return self.sample is not None or any(value is jaxpr.invars[-1] for value in operands)
-
-    @functools.cached_property
-    def remembers_fitness(self) -> bool:
-        """Whether a fitness value may reach the memory, other than through comparisons and sorting."""
-        jaxpr = self.update.function.jaxpr
-        values = {id(jaxpr.invars[-2])}
-        for equation in jaxpr.eqns:
-            if given := [each.aval for each in equation.invars if id(each) in values]:
-                is_cast = equation.primitive.name == "convert_element_type" or not all(map(is_float, given))
-                kind = jnp.number if is_cast else jnp.floating
-                results: list[Any] = equation.outvars
-                values.update(id(each) for each in results if jnp.issubdtype(each.aval.dtype, kind))
-        return bool(values.intersection(map(id, jaxpr.outvars[1:])))
+    def sampled(self, *arguments: Any) -> tuple[jax.Array, jax.Array]:
+        """`sample` as truth values, and whether it gave anything but zeros and ones."""
+        assert self.sample is not None
+        jaxpr = self.sample.function.jaxpr
+        given = jaxpr.eqns[-1].invars[0]  # `checked_sample` ends in x != 0
+        bits, x = evaluate(jaxpr.replace(outvars=[*jaxpr.outvars, given]), self.sample.constants, arguments)
+        are_not_bits = x.range != (0, 1) and jnp.any((x.array != 0) & (x.array != 1))
+        return bits.as_type(bool), jnp.asarray(are_not_bits)
 
 
 def trace_methods(algorithm: Any, n: int, samples: int, numbers: dict[str, float]) -> TracedMethods:

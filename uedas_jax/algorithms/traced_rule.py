@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule, Update
+from uedas_jax.algorithms.rule import NEEDS_RANKS, Drawn, Memory, Numbers, Rule, Update
 from uedas_jax.algorithms.traced_methods import TracedMethods
 from uedas_jax.algorithms.unit_steps import Steps
 from uedas_jax.checks import InputError
@@ -29,7 +29,6 @@ _EXACT_OPERATIONS = {
     *("broadcast_in_dim", "reshape", "squeeze", "transpose", "concatenate", "split", "stack", "unstack"),
     *("slice", "dynamic_slice", "dynamic_update_slice", "jit", "cond", "scan", "while"),
 }
-_RANKS = "this problem's values exceed 53 bits, so `fitness` holds ranks within one iteration"
 
 
 def as_numbers(values: dict[str, float]) -> dict[str, int]:
@@ -58,33 +57,23 @@ def fitness_scale(problem: Problem) -> dict[str, float]:
 @dataclass(frozen=True)
 class TracedRule(Rule):
     methods: TracedMethods
-    settles: bool
+    ordinal: bool
 
-    @property
-    def samples(self) -> int:
-        return self.methods.samples
-
-    @property
-    def stays_converged(self) -> bool:
-        return self.settles
-
-    @property
-    def x64(self) -> bool:
-        return True
-
-    @property
-    def is_floating(self) -> bool:
-        return any(method.function.float_operations - _EXACT_OPERATIONS for method in self.methods.all)
-
-    @property
-    def scratch_bytes(self) -> int:
-        remembered = sum(leaf.size * leaf.dtype.itemsize for leaf in self.methods.memory)
-        return 2 * (remembered + max(method.function.largest_intermediate for method in self.methods.all))
-
-    @property
-    def failure(self) -> str:
-        return "`update` gave a frequency that is NaN" + self.methods.remembers_fitness * (
-            f", or kept a fitness in its memory although {_RANKS},"
+    @classmethod
+    def of(cls, methods: TracedMethods, bordered: bool, ordinal: bool, stays_converged: bool) -> TracedRule:
+        functions = [method.function for method in methods.all]
+        remembered = sum(leaf.size * leaf.dtype.itemsize for leaf in methods.memory)
+        return cls(
+            methods,
+            ordinal,
+            samples=methods.samples,
+            bordered=bordered,
+            stays_converged=stays_converged,
+            failure="`sample` gave other values than zeros and ones, or ranks need ordinal = True, "
+            "or `update` gave a frequency that is NaN",
+            x64=True,
+            is_floating=any(function.float_operations - _EXACT_OPERATIONS for function in functions),
+            scratch_bytes=2 * (remembered + max(function.largest_intermediate for function in functions)),
         )
 
     def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:
@@ -92,13 +81,19 @@ class TracedRule(Rule):
         return self._stored(self._for_each_run(self.methods.init, numbers, slots), slots)
 
     def sample(
-        self, frequencies: jax.Array, memory: Memory, numbers: Numbers, stream: RandomStream
-    ) -> jax.Array:
+        self,
+        frequencies: jax.Array,
+        memory: Memory,
+        numbers: Numbers,
+        stream: RandomStream,
+        only_compared: bool,
+    ) -> Drawn:
         if self.methods.sample is None:
-            return super().sample(frequencies, memory, numbers, stream)
+            return super().sample(frequencies, memory, numbers, stream, only_compared)
         layout = stream.layout
         given = _probabilities(layout, frequencies), self._restored(memory), _key(stream, 0)
-        return packed(layout, self._for_each_run(self.methods.sample, numbers, frequencies.shape[-1], *given))
+        bits, are_not_bits = self._for_each_run(self.methods.sampled, numbers, frequencies.shape[-1], *given)
+        return Drawn(packed(layout, bits), are_not_bits)
 
     def learn(self, frequencies: jax.Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
         layout, stream, slots = samples.layout, samples.stream, frequencies.shape[-1]
@@ -110,9 +105,8 @@ class TracedRule(Rule):
         moved, is_nan = (
             _stepped(stream, frequencies, new) if isinstance(new, Steps) else _rounded(stream, new)
         )
-        return Update(
-            moved, self._stored(memory, slots), is_nan | (is_ranked & self.methods.remembers_fitness)
-        )
+        needs_ranks = None if self.ordinal else is_ranked
+        return Update(moved, self._stored(memory, slots), is_invalid=is_nan, needs_ranks=needs_ranks)
 
     def _for_each_run(self, method: Callable[..., Any], numbers: Numbers, slots: int, *given: Any) -> Any:
         fields = [_double(numbers, f"field {name}") for name in self.methods.number_names]
@@ -133,13 +127,13 @@ class TracedRule(Rule):
         return [as_key(leaf.swapaxes(-1, -2)) if is_key(form) else leaf for leaf, form in forms]
 
     def _fitness(self, samples: Samples, numbers: Numbers) -> tuple[jax.Array, jax.Array]:
-        """float64[samples, slots] as the algorithm sees it, and whether each run has ranks instead."""
+        """float64[samples, slots] as the algorithm sees it, and whether each run needs ranks instead."""
         score, bits = samples.observed, samples.scorer.digit_bits
         never = jnp.zeros(score.shape[-1], bool)
         whole_digits = samples.score.shape[-2]  # noise adds digits after the point
         if (whole_digits - 1) * bits >= _EXACT_BITS:
-            if self.methods.remembers_fitness:
-                raise InputError(f"the algorithm keeps a fitness in its memory, but {_RANKS}")
+            if not self.ordinal:
+                raise InputError(NEEDS_RANKS)
             return _ranks(score), ~never
         value = score[:, -1].astype(np.float64)
         for digit in reversed(range(score.shape[-2] - 1)):
@@ -158,6 +152,8 @@ class TracedRule(Rule):
         else:
             is_exact = abs(value) < 2.0**_EXACT_BITS
         is_ranked = ~is_exact.all(0)
+        if not self.ordinal:
+            return value, is_ranked
         shown = lax.cond(is_ranked.any(), lambda: jnp.where(is_ranked, _ranks(score), value), lambda: value)
         return shown, is_ranked
 

@@ -1,25 +1,27 @@
 """The univariate marginal distribution algorithm."""
 
+import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from uedas_jax.algorithms.base import Algorithm, share_numbers
-from uedas_jax.algorithms.pbil import Best, LearningRule, Of
-from uedas_jax.algorithms.rule import Numbers, Rule, StepSize
+from uedas_jax.algorithms.pbil import Best, Of, selected_mean
+from uedas_jax.algorithms.rule import Memory, Numbers, Rule, Update
 from uedas_jax.algorithms.selection import Truncation
+from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array
+from uedas_jax.problems.scoring import Samples
 
 
 @dataclass(frozen=True)
-class _ReplacingRule(LearningRule):
+class _ReplacingRule(Rule):
     """PBIL's rule at alpha = 1, without the multiplication."""
 
-    @property
-    def stands_at_rate_zero(self) -> bool:
-        return False
+    selection: Truncation
 
-    def update(self, scaled: Array, direction: Array, numbers: Numbers, step_size: StepSize) -> Array:
-        return self.selected_mean(direction)
+    def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
+        return Update(selected_mean(self.selection, samples), memory)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +33,7 @@ class UMDA(Algorithm):
     """
 
     name = "umda"
+    size_parameter = "of"  # and `best` keeps its share of it
     best: Best
     of: Of
 
@@ -40,14 +43,34 @@ class UMDA(Algorithm):
         self._set("best", selection.best)
         self._set("of", selection.of)
 
-    @property
-    def rule(self) -> Rule:
-        return _ReplacingRule(self.border is not None, Truncation(self.best, self.of))
+    def rule_for(self, n: int) -> Rule:
+        selection = Truncation(self.best, self.of)
+        return _ReplacingRule(
+            selection, samples=self.of, bordered=self.border is not None, fits_any_layout=True
+        )
 
-    @property
-    def rule_numbers(self) -> dict[str, int]:
-        return share_numbers("rate", 1)
+    def numbers(self, n: int) -> dict[str, int]:
+        return share_numbers("rate", 1) | super().numbers(n)
 
     @property
     def drift_size(self) -> float:
         return math.sqrt(self.best)
+
+    @property
+    def restart_size(self) -> float:
+        return self.of
+
+    @classmethod
+    def stand_ins(cls) -> dict[str, int]:
+        return {}  # the share that is selected must be given
+
+    def size_unit(self, n: int) -> int:
+        return self.of // math.gcd(self.best, self.of)
+
+    def size_options(self, value: float) -> dict[str, Any]:
+        return {"best": round(self.best * value / self.of), "of": value}
+
+    def grown_by(self, factor: float) -> Self | None:
+        with contextlib.suppress(InputError):
+            return replace(self, best=round(self.best * factor), of=round(self.of * factor))
+        return None

@@ -6,7 +6,7 @@ import typer
 
 from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json, start_jax
 from uedas_jax.cli.options import Setup, parse_number, with_setup
-from uedas_jax.cli.size import STAND_INS, readable_size
+from uedas_jax.cli.size import readable_size
 
 
 @with_setup
@@ -24,17 +24,18 @@ def calibrate(
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find by simulation the smallest m, or largest alpha or rho, that gives a success probability."""
+    """Find by simulation the smallest size, or the largest rate, that gives a success probability."""
     from uedas_jax.engine.calibration import BUDGET_NOTE, Calibrator, Trial
 
     texts = {"runs": runs, "limit": limit, "max_evaluations": max_evaluations}
     options = {name: None if text is None else parse_number(name, text) for name, text in texts.items()}
-    algorithm, problem = setup.algorithm(**STAND_INS), setup.problem()
+    algorithm, problem = setup.algorithm(finds_size=True), setup.problem()
     search = Calibrator(
         algorithm, problem, confidence, seed, coverage=coverage, tolerance=tolerance, stop=stop, **options
     )
     name = search.parameter
-    if name in setup.algorithm_options:
+    # Where several options make the size, as UMDA's do, what was typed gives their proportion.
+    if name in setup.algorithm_options and len(algorithm.size_options(1)) == 1:
         note(f"Ignoring --{name}, which is what this command finds.")
 
     def show(trial: Trial) -> None:
@@ -49,6 +50,7 @@ def calibrate(
     }
     if options["max_evaluations"] is not None:
         subject["max_evaluations"] = int(options["max_evaluations"])
+    subject |= {other: value for other, value in algorithm.size_options(found.value).items() if other != name}
     total = sum(trial.runs for trial in found.trials)
     low, high = found.interval
     if as_json:

@@ -27,13 +27,9 @@ class Setup:
     problem_name: str
     problem_options: dict[str, Any]
 
-    def algorithm(self, **defaults: Any) -> Algorithm:
-        """`defaults` stand in for those options of this algorithm that were not typed."""
-        known = catalog.algorithm_options(self.algorithm_name)
-        if defaults and (own := catalog.stand_in(self.algorithm_name)) is not None:
-            defaults = own
-        usable = {name: value for name, value in defaults.items() if name in known}
-        return catalog.build_algorithm(self.algorithm_name, usable | self.algorithm_options)
+    def algorithm(self, finds_size: bool = False) -> Algorithm:
+        stand_ins = catalog.stand_ins(self.algorithm_name) if finds_size else {}
+        return catalog.build_algorithm(self.algorithm_name, stand_ins | self.algorithm_options)
 
     def problem(self) -> Problem:
         return catalog.build_problem(self.problem_name, self.problem_options)

@@ -6,16 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from uedas_jax.algorithms.base import SMALLEST_RATE
-from uedas_jax.algorithms.cga import CGA
 from uedas_jax.cli.bound import advantage_keys, advantage_line
 from uedas_jax.cli.console import JsonFlag, note, print_fields, print_json
 from uedas_jax.cli.options import Setup, with_setup
 from uedas_jax.theory.advantages import least_advantage
 from uedas_jax.theory.bounds import check_covered, tournaments
 from uedas_jax.theory.sizing import check_confidence, size_from
-
-# For what a command finds. This m suits any decimal initial frequency, so it is never what gets blamed.
-STAND_INS = {"m": 10**8, "alpha": 1, "rho": 1}
 
 
 @with_setup
@@ -28,9 +24,9 @@ def size(
 ) -> None:
     """Find the m or alpha that provably gives a success probability."""
     check_confidence(confidence)
-    algorithm, problem = setup.algorithm(**STAND_INS), setup.problem()
+    algorithm, problem = setup.algorithm(finds_size=True), setup.problem()
     check_covered(algorithm, problem)
-    name = "m" if isinstance(algorithm, CGA) else "alpha"
+    name = str(algorithm.size_parameter or algorithm.rate_parameter)
     if name in setup.algorithm_options:
         note(f"Ignoring --{name}, which is what this command finds.")
     least = least_advantage(problem)

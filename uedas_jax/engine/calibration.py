@@ -14,13 +14,11 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm
-from uedas_jax.algorithms.eda import EDA, tuned_parameter
 from uedas_jax.checks import InputError, real_number, seed_number, whole_number
 from uedas_jax.engine.cells import Cell
 from uedas_jax.numerics.streams import derived_seed
@@ -48,7 +46,7 @@ class Calibration:
     """What `calibrate` found.
 
     Attributes:
-        parameter: "m", "alpha", "rho", or the one that a user's algorithm declares.
+        parameter: "m", "alpha", "rho", UMDA's "of", or the one that a user's algorithm declares.
         value: The estimate of the smallest m, or the largest rate, that reaches the target.
         interval: Holds the true value with probability at least `coverage`, if success grows with m
             and falls with the rate.
@@ -85,8 +83,9 @@ def calibrate(
 ) -> Calibration:
     """The smallest m, or the largest alpha or rho, whose success probability is at least `confidence`.
 
-    The algorithm's own m, alpha or rho is ignored. Where the answer depends on the budget, as it nearly
-    always does with borders, `max_evaluations` must be given.
+    The algorithm's own m, alpha or rho is ignored. For UMDA it finds the smallest `of`, and keeps the share
+    best / of that was given. Where the answer depends on the budget, as it nearly always does with
+    borders, `max_evaluations` must be given.
 
     Args:
         coverage: The confidence level of the interval.
@@ -108,16 +107,6 @@ def calibrate(
     return found
 
 
-def _m_step(algorithm: Algorithm, n: int) -> int:
-    """Without borders, m times each initial frequency must be whole."""
-    if algorithm.border is not None:
-        return 1
-    frequencies = np.unique(algorithm.initial_frequencies(n)).tolist()
-    return math.lcm(
-        *(Fraction(p).limit_denominator(algorithm.frequency_scale).denominator for p in frequencies)
-    )
-
-
 def _share_cut_off(trial: Trial) -> float:
     return trial.budget_hits / trial.runs
 
@@ -133,12 +122,12 @@ class Calibrator:
         check_confidence(confidence)
         if not problem.knows_optimum:
             raise InputError("success needs a known optimum; give the problem one")
-        if (tuned := tuned_parameter(type(algorithm))) is None:
-            remedy = (
-                "declare its size_parameter, or " * isinstance(algorithm, EDA) + "sweep its options instead"
+        if (size := algorithm.declared_size()) is None:
+            raise InputError(
+                f"{algorithm.name} has no size or rate to calibrate; sweep its options instead, or declare "
+                "the size_parameter of an algorithm of your own"
             )
-            raise InputError(f"{algorithm.name} has no m, alpha or rho to calibrate; {remedy}")
-        self.algorithm, self.problem, (self.parameter, self._is_size) = algorithm, problem, tuned
+        self.algorithm, self.problem, (self.parameter, self._is_rate) = algorithm, problem, size
         self.confidence, self.seed = confidence, seed_number(seed)
         self.coverage = real_number("coverage", options["coverage"], 0.5, 0.999999)
         self.tolerance = real_number("tolerance", options["tolerance"], 0, 10)
@@ -149,29 +138,26 @@ class Calibrator:
         most = min(256 * self.runs, MAX_RUNS) if options["runs"] is None else options["runs"]
         self._most_runs = whole_number("runs", most, self.runs, MAX_RUNS)
         limit = max(1000, 32 * problem.n) if options["limit"] is None else options["limit"]
-        whole_counts = _m_step(algorithm, problem.n) if self.parameter == "m" else 1
-        self._m_step = math.lcm(whole_counts, whole_number("size_step", getattr(algorithm, "size_step", 1)))
-        self._top = self._rung(real_number("limit", limit, max(2, self._m_step), 1 / SMALLEST_RATE))
+        self._unit = algorithm.size_unit(problem.n)
+        self._top = self._rung(real_number("limit", limit, max(2, self._unit), 1 / SMALLEST_RATE))
         self._cell(0)
         self.low, self.high = -1, self._top + 1  # rungs shown to be too low, and high enough
         self._trials: list[tuple[int, Trial]] = []
 
     def value(self, rung: int) -> float:
-        if self._is_size:
-            return (rung + 1) * self._m_step
+        if not self._is_rate:
+            return (rung + 1) * self._unit
         return float(f"{10 ** (-rung / _RATES_A_DECADE):.3g}")
 
     def _rung(self, size: float) -> int:
         """The highest at which m, or 1 / rate, is at most `size`."""
-        if self._is_size:
+        if not self._is_rate:
             return int(size // self.value(0)) - 1
         return math.floor(_RATES_A_DECADE * math.log10(size))
 
     def _cell(self, rung: int, seed: int = 0) -> Cell:
-        change: dict[str, Any] = {self.parameter: self.value(rung)}
-        return Cell(
-            dataclasses.replace(self.algorithm, **change), self.problem, self.runs, seed, **self._rules
-        )
+        resized = dataclasses.replace(self.algorithm, **self.algorithm.size_options(self.value(rung)))
+        return Cell(resized, self.problem, self.runs, seed, **self._rules)
 
     def simulate(self, cells: list[Cell]) -> list[tuple[int, int]]:
         """The successes and the cut-off runs of each."""
@@ -233,11 +219,11 @@ class Calibrator:
 
     def _failure(self) -> str:
         best = max((trial for _, trial in self._trials), key=lambda trial: trial.successes / trial.runs)
-        is_cut_off = any(trial.budget_hits for _, trial in self._trials)
+        limits = "limit or max_evaluations" if any(t.budget_hits for _, t in self._trials) else "limit"
         return (
             f"no {self.parameter} as far as {self.value(self._top):g} was shown to reach {self.confidence}; "
             f"the best success rate was {best.successes / best.runs:.3g}, at {best.value:g}. "
-            f"Raise limit{' or max_evaluations' * is_cut_off}, or lower the confidence"
+            f"Raise {limits}, or lower the confidence"
         )
 
     def _try(self, rungs: list[int]) -> None:
@@ -260,7 +246,8 @@ class Calibrator:
                 self.low = rung
 
     def _possible_successes(self, trial: Trial) -> int:
-        return trial.successes + trial.budget_hits * (self._rules["max_evaluations"] is None)
+        is_default = self._rules["max_evaluations"] is None
+        return trial.successes + trial.budget_hits if is_default else trial.successes
 
     def _budget_error(self, trial: Trial) -> InputError:
         return InputError(
@@ -271,7 +258,7 @@ class Calibrator:
 
     def _interval(self) -> tuple[float, float]:
         # A rate is continuous, so the truth may lie anywhere between two rungs.
-        if self._is_size:
+        if not self._is_rate:
             return self.value(self.low + 1), self.value(self.high)
         return self.value(self.high), self.value(max(self.low, 0))
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.rule import Rule
-from uedas_jax.algorithms.stale_fitness import suited_to
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION
 from uedas_jax.problems.base import Problem
@@ -42,7 +41,8 @@ class Cell:
             raise InputError(
                 f"the second argument must be a problem, such as OneMax(100), not {self.problem!r}"
             )
-        object.__setattr__(self, "algorithm", suited_to(self.problem, self.algorithm))
+        if self.problem.is_dynamic:
+            object.__setattr__(self, "algorithm", self.algorithm.for_dynamic_problem())
         n, budget = self.problem.n, self.max_evaluations
         self.algorithm.numbers_for(self.problem)
         self.algorithm.initial_frequencies(n)
@@ -70,13 +70,14 @@ class Cell:
     def _stopping_rule(self) -> str:
         algorithm = self.algorithm
         converges = algorithm.may_converge and algorithm.border is None
-        stop = one_of("stop", self.stop or ("converged" if converges else "optimum"), STOPPING_RULES)
-        where = "with borders" if algorithm.may_converge else f"with {algorithm.name}"
+        stop = one_of("stop", self.stop or algorithm.default_stop, STOPPING_RULES)
         if stop == "converged" and not converges:
+            where = "with borders" if algorithm.may_converge else f"with {algorithm.name}"
             raise InputError(f'{where} the frequencies never converge; use stop "optimum" or "budget"')
         if stop == "optimum" and not self.problem.knows_optimum:
+            default = "" if self.stop else f" (the default for {algorithm!r})"
             raise InputError(
-                f'stop "optimum" (the default {where}) needs a known optimum; '
+                f'stop "optimum"{default} needs a known optimum; '
                 'give the problem one, or use stop "budget" with max_evaluations'
             )
         return stop

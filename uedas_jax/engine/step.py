@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
 
-from uedas_jax.algorithms.rule import Memory, Numbers, Rule
+from uedas_jax.algorithms.rule import NEEDS_RANKS, Memory, Numbers, Rule
+from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
@@ -30,6 +33,8 @@ class StopCode(enum.IntEnum):
     BUDGET = 2
     UNDEFINED_FITNESS = 3
     INVALID_RATE = 4
+    NOT_BITS = 4
+    NEEDS_RANKS = 4
     HIT = 8
 
 
@@ -76,6 +81,19 @@ class Stepper:
     stops_converged: bool
     shows_samples: bool  # to a recorder
 
+    def check(self, status: NDArray, clock: NDArray, runs: NDArray) -> None:
+        """Raise an error if any of these finished runs has met a fault."""
+        self.scorer.raise_failure()
+        messages = {
+            StopCode.UNDEFINED_FITNESS: "the fitness was NaN for a sample",
+            StopCode.INVALID_RATE: self.rule.failure,
+            StopCode.NOT_BITS: "`sample` must return zeros and ones, but returned other values",
+            StopCode.NEEDS_RANKS: NEEDS_RANKS,
+        }
+        for code, message in messages.items():
+            for row in np.flatnonzero(status == code):
+                raise InputError(f"{message} in iteration {clock[row]} of run {runs[row]}")
+
     def iterate(self, layout: Layout, data: Data, fixed: Fixed, step: Array, run: Moving) -> Iteration:
         """Iteration number `step` of the block."""
         rule, clock = self.rule, fixed.clock + step
@@ -84,19 +102,16 @@ class Stepper:
         due = rule.samples_due(clock, fixed.epoch)
         affordable = jnp.where(step + 1 == fixed.allowed, fixed.last_samples, due)
         numbers = fixed.numbers
-        needs_agreed_bits = self.seeks_optimum or self.shows_samples or not self.scorer.is_linear
-        if rule.learns_from_differences and not needs_agreed_bits:
-            words = rule.draw(run.frequencies, numbers, stream, differences_only=True)
-        else:
-            words = rule.sample(run.frequencies, run.memory, numbers, stream)
+        only_compared = self.scorer.is_linear and not (self.seeks_optimum or self.shows_samples)
+        words, are_not_bits = rule.sample(run.frequencies, run.memory, numbers, stream, only_compared)
         paid = jnp.where(live, affordable, 0)
         samples = Samples(words, self.scorer, data, layout, stream, paid, self.stops_at_hit)
-        moved, memory, is_invalid, spares_unpaid = rule.learn(run.frequencies, run.memory, numbers, samples)
-        learns = live & (affordable == due)
+        update = rule.learn(run.frequencies, run.memory, numbers, samples)
+        moved, memory, learns = update.frequencies, update.memory, live & (affordable == due)
         if rule.bordered:
             lower = jnp.where(learns, numbers["border"], 0)
             moved = jnp.clip(moved, *layout.keep((lower, ONE - lower)))
-        if not spares_unpaid:
+        if not update.spares_unpaid:
             # A mask as wide as the frequencies needs no conversion at each locus.
             signs = layout.keep(-learns.astype(f"i{moved.dtype.itemsize}"))
             moved, memory = jax.tree.map(
@@ -117,10 +132,16 @@ class Stepper:
             status = jnp.where(is_hit, StopCode.HIT.value + first, status)
             if self.stops_at_hit:
                 evaluated = jnp.where(is_hit, first + 1, affordable)
-        if (undefined := self.scorer.is_undefined(samples)) is not None:
-            status = jnp.where(undefined.any(0), StopCode.UNDEFINED_FITNESS.value, status)
-        if is_invalid is not None:
-            status = jnp.where(is_invalid, StopCode.INVALID_RATE.value, status)
+        undefined = self.scorer.is_undefined(samples)
+        # Causes come after their effects, and so are the ones that get reported.
+        for code, has_happened in (
+            (StopCode.INVALID_RATE, update.is_invalid),
+            (StopCode.NEEDS_RANKS, update.needs_ranks),
+            (StopCode.UNDEFINED_FITNESS, None if undefined is None else undefined.any(0)),
+            (StopCode.NOT_BITS, are_not_bits),
+        ):
+            if has_happened is not None:
+                status = jnp.where(has_happened, code.value, status)
         stop = jnp.where(live & (status != 0), step + 1 << status_bits(rule) | status, run.stop)
         after = Moving(frequencies, memory, stop)
         return Iteration(rule, fixed, clock, run, after, samples, jnp.where(live, evaluated, 0))

@@ -12,7 +12,7 @@ from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jax
 from uedas_jax.numerics.bits import to_words
 from uedas_jax.options import Length, Option
-from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words
+from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
 from uedas_jax.xla.forks import check_not_forked
 
 MAX_BITS = 2**20
@@ -28,37 +28,18 @@ class Problem:
 
     name: ClassVar[str]  # on the command line and in sweep files
     n: int
-
-    @property
-    def optimum(self) -> Any:
-        raise NotImplementedError
+    optimum: Any = None
+    scorer: Scorer
+    data: Data
+    unit: Fraction = Fraction(1)  # fitness is unit × (score + offset)
+    offset: int = 0
+    exceeds_64_bits: bool = False  # `unit` or `offset` can take a fitness beyond int64
+    is_dynamic: bool = False  # a fitness holds for one iteration only
 
     @property
     def knows_optimum(self) -> bool:
         """Whether success can be judged."""
         return self.optimum is not None
-
-    @property
-    def scorer(self) -> Scorer:
-        raise NotImplementedError
-
-    @property
-    def data(self) -> Data:
-        return {}
-
-    @property
-    def unit(self) -> Fraction:
-        """Fitness is unit × (score + offset)."""
-        return Fraction(1)
-
-    @property
-    def offset(self) -> int:
-        return 0
-
-    @property
-    def exceeds_64_bits(self) -> bool:
-        """Whether `unit` or `offset` can take a fitness beyond int64."""
-        return False
 
     def evaluate(self, x: ArrayLike) -> Any:
         """The noise-free fitness of individuals [..., n] of zeros and ones."""
@@ -104,21 +85,18 @@ class Benchmark(Problem, Scorer):
     """A problem whose only optimum is all ones. It is its own scorer, and needs only a `score`."""
 
     n: Length
+    fits_any_layout = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "n", whole_number("n", self.n, 1, MAX_BITS))
+        set_frozen(self, n=whole_number("n", self.n, 1, MAX_BITS))
 
-    @property
-    def scorer(self) -> Scorer:
-        return self
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
-
-    @property
-    def data(self) -> Data:
+    @functools.cached_property
+    def data(self) -> Data:  # type: ignore[override]
         return pattern_data(np.ones(self.n), np.ones(self.n))
+
+    @property
+    def scorer(self) -> Scorer:  # type: ignore[override]
+        return self
 
     def is_optimal(self, samples: Samples) -> Array:
         return matches_pattern(samples)
@@ -128,13 +106,9 @@ class Benchmark(Problem, Scorer):
 class UpToN(Benchmark):
     """A benchmark whose fitness is a whole number in 0 … n."""
 
-    @property
-    def optimum(self) -> int:
-        return self.n
-
-    @property
-    def observed_bits(self) -> int:
-        return self.n.bit_length()
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_frozen(self, optimum=self.n, observed_bits=self.n.bit_length())
 
     def is_optimal(self, samples: Samples) -> Array:
         """From the score if selection has needed it, which saves a pass over the words."""

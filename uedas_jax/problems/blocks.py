@@ -10,7 +10,7 @@ from uedas_jax.deferred import Array, jnp
 from uedas_jax.numerics.bits import GROUP, Layout
 from uedas_jax.options import Option
 from uedas_jax.problems.base import UpToN
-from uedas_jax.problems.scoring import Samples, one_digit
+from uedas_jax.problems.scoring import Samples, one_digit, set_frozen
 
 
 def _first_break(samples: Samples, breaks: Array, bonus: Array | int = 0) -> Array:
@@ -60,13 +60,9 @@ class Trap(UpToN):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "k", whole_number("k", self.k, 1, self.n))
+        set_frozen(self, k=whole_number("k", self.k, 1, self.n), scratch_bytes=2 * self.n)
         if self.n % self.k:
             raise InputError(f"Trap needs an n that is a multiple of k, not n = {self.n} and k = {self.k}")
-
-    @property
-    def scratch_bytes(self) -> int:
-        return 2 * self.n
 
     def score(self, samples: Samples) -> Array:
         return samples.layout.map_whole(self._score_whole, samples.words)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from uedas_jax.numerics.rows import as_rows
 from uedas_jax.problems.base import MAX_BITS, Problem
 from uedas_jax.problems.linear import count_ones
 from uedas_jax.problems.python_fitness import PythonFitness, key_words
-from uedas_jax.problems.scoring import Data, Samples, Scorer, one_digit
+from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
 from uedas_jax.user_code.fingerprints import code_digest, digest
 from uedas_jax.user_code.narrowing import Bounded
 from uedas_jax.user_code.tracing import (
@@ -43,22 +42,14 @@ class _TracedFitness(Scorer):
     function: TracedFunction
     key: str | None
     judge: TracedFunction | None
+    x64 = True
+    observed_bits = 32
 
-    @property
-    def x64(self) -> bool:
-        return True
-
-    @functools.cached_property
-    def is_floating(self) -> bool:
-        return any(traced and traced.float_operations for traced in (self.function, self.judge))
-
-    @property
-    def observed_bits(self) -> int:
-        return 32
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.n + 2 * self.function.largest_intermediate
+    def __post_init__(self) -> None:
+        is_floating = any(traced and traced.float_operations for traced in (self.function, self.judge))
+        set_frozen(
+            self, is_floating=is_floating, scratch_bytes=self.n + 2 * self.function.largest_intermediate
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -131,30 +122,31 @@ class Custom(Problem):
         if not (is_optimal is None or callable(is_optimal)):
             raise InputError(f"is_optimal must be a function, not {is_optimal!r}")
         self.n = whole_number("n", n, 1, MAX_BITS)
-        self._optimum, self._has_judge = plain(optimum), is_optimal is not None
+        self.optimum, self._has_judge = plain(optimum), is_optimal is not None
         self._key = None if key is None else one_of("key", key, ("sample", "iteration"))
         if key is not None and optimum is not None and is_optimal is None:
             raise InputError(
                 "a fitness with a key may reach the optimum by chance; say which individuals are optimal, "
                 "as in is_optimal=lambda x: x.all()"
             )
+        self.is_dynamic = self._key == "iteration"
         self._title = getattr(fitness, "__name__", "fitness")
-        self._data: Data = {}
-        self._scorer: _TracedFitness | PythonFitness
+        self.data = {}
+        self.scorer: _TracedFitness | PythonFitness
         if python:
-            self._scorer = PythonFitness(self.n, fitness, self._key, is_optimal, jax.enable_x64.value)
+            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, jax.enable_x64.value)
         else:
-            self._scorer = self._traced(fitness, is_optimal)
+            self.scorer = self._traced(fitness, is_optimal)
         if optimum is not None:
-            self._data["optimum"] = self._lowest_optimal_value(optimum)
+            self.data["optimum"] = self._lowest_optimal_value(optimum)
 
     def _traced(self, fitness: Callable[..., Any], is_optimal: Callable[[Any], Any] | None) -> _TracedFitness:
         individual, judge = jax.ShapeDtypeStruct((self.n,), np.int32), None
         arguments = (individual,) if self._key is None else (individual, key_placeholder())
         try:
-            function, self._data["constants"] = trace_scalar(fitness, "the fitness", arguments, _RANDOMNESS)
+            function, self.data["constants"] = trace_scalar(fitness, "the fitness", arguments, _RANDOMNESS)
             if is_optimal is not None:
-                judge, self._data["judge_constants"] = trace_scalar(
+                judge, self.data["judge_constants"] = trace_scalar(
                     is_optimal, "is_optimal", (individual,), "Make it a function of the individual alone."
                 )
         except TracingError as error:
@@ -163,8 +155,8 @@ class Custom(Problem):
 
     def _lowest_optimal_value(self, given: Any) -> NDArray:
         optimum, dtype = (
-            int(self._optimum) if isinstance(self._optimum, bool) else self._optimum,
-            self._scorer.dtype,
+            int(self.optimum) if isinstance(self.optimum, bool) else self.optimum,
+            self.scorer.dtype,
         )
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         real_number(
@@ -173,7 +165,7 @@ class Custom(Problem):
         if dtype.kind != "f":
             return np.full((1, 1), math.ceil(optimum), dtype)
         value = np.full((1, 1), optimum, dtype)
-        if abs(optimum) < 0.25 and not (self._has_judge or self._scorer.on_host):
+        if abs(optimum) < 0.25 and not (self._has_judge or self.scorer.on_host):
             # Where terms cancel, what is left is a rounding error of their size, not of its own.
             at_zeros, at_ones = self.evaluate(np.tile([[0], [1]], self.n))
             is_rounded = (optimum or at_ones) and _is_residue(optimum, at_zeros, np.dtype(np.float32))
@@ -183,48 +175,36 @@ class Custom(Problem):
         if dtype == np.float64 and not self._has_judge and _is_single_precision(given):
             # Called outside, JAX rounds the same function to 32 bits. Mostly that call was on all ones.
             error = _LAST_PLACES * float(np.spacing(np.float32(abs(optimum))))
-            at_ones = math.nan if self._scorer.on_host else self.evaluate(np.ones(self.n))
+            at_ones = math.nan if self.scorer.on_host else self.evaluate(np.ones(self.n))
             value[...] = (
                 min(optimum, at_ones) if abs(at_ones - optimum) <= error else optimum - min(error, 0.25)
             )
         return value - np.minimum(_LAST_PLACES * np.spacing(abs(value)), 0.25)
 
     def __repr__(self) -> str:
-        options = f", key={self._key!r}" * (self._key is not None) + ", python=True" * self._scorer.on_host
+        options = f", key={self._key!r}" * (self._key is not None) + ", python=True" * self.scorer.on_host
         judged = "is_optimal=…" if self._has_judge else f"optimum={self.optimum}"
         return f"Custom({self._title}, n={self.n}, {judged}{options})"
 
     @property
-    def optimum(self) -> Any:
-        return self._optimum
-
-    @property
     def knows_optimum(self) -> bool:
-        return self._has_judge or self._optimum is not None
-
-    @property
-    def scorer(self) -> Scorer:
-        return self._scorer
-
-    @property
-    def data(self) -> Data:
-        return self._data
+        return self._has_judge or self.optimum is not None
 
     @property
     def fingerprint(self) -> bytes:
         """Changes with any edit to the functions that can change a run."""
-        scorer = self._scorer
+        scorer = self.scorer
         if isinstance(scorer, PythonFitness):
             parts = [code_digest(scorer.function), code_digest(scorer.judge)]
         else:
-            parts = [scorer.function.fingerprint(self._data["constants"])]
-            parts += [scorer.judge.fingerprint(self._data["judge_constants"])] if scorer.judge else []
-        return digest([*parts, repr((self._key, self._optimum))])
+            parts = [scorer.function.fingerprint(self.data["constants"])]
+            parts += [scorer.judge.fingerprint(self.data["judge_constants"])] if scorer.judge else []
+        return digest([*parts, repr((self._key, self.optimum))])
 
     def scores(self, x: ArrayLike) -> NDArray:
         values = super().scores(x)
-        if isinstance(self._scorer, PythonFitness) and np.isnan(values).any():
-            self._scorer.raise_failure()
+        if isinstance(self.scorer, PythonFitness) and np.isnan(values).any():
+            self.scorer.raise_failure()
         return values
 
 

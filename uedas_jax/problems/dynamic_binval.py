@@ -13,7 +13,7 @@ from uedas_jax.numerics.fixed_point import high_product
 from uedas_jax.numerics.sampling import RandomStream, Use, without_padding
 from uedas_jax.problems.base import UpToN
 from uedas_jax.problems.linear import count_ones
-from uedas_jax.problems.scoring import Samples, at_least
+from uedas_jax.problems.scoring import Samples, at_least, set_frozen
 
 _MAX_RANKED = 16  # the work grows with the cube of the samples
 
@@ -27,18 +27,13 @@ class DynamicBinVal(UpToN):
     """
 
     name = "dynamicbinval"
+    is_dynamic = True
+    fits_any_layout = False
+    digit_bits = GROUP
 
-    @property
-    def digit_bits(self) -> int:
-        return GROUP
-
-    @property
-    def observed_bits(self) -> int:
-        return GROUP
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return False
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_frozen(self, observed_bits=GROUP)
 
     def score(self, samples: Samples) -> jax.Array:
         """In as many digits as the algorithm sees, so that noise is on one scale with them."""

@@ -4,8 +4,7 @@ import functools
 import operator
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -15,18 +14,13 @@ from uedas_jax.deferred import Array, jnp
 from uedas_jax.numerics.bits import GROUP, Layout, to_loci
 from uedas_jax.options import Option
 from uedas_jax.problems.base import MAX_BITS, Benchmark, Problem, UpToN, matches_pattern, pattern_data
-from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, verdicts
+from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, set_frozen, verdicts
 from uedas_jax.problems.weights import IntegerWeights
 
 
 class _LinearScorer(Scorer):
-    @property
-    def is_linear(self) -> bool:
-        return True
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
+    is_linear = True
+    fits_any_layout = True
 
     def is_optimal(self, samples: Samples) -> Array:
         return matches_pattern(samples)
@@ -63,14 +57,11 @@ class BinVal(Benchmark, _LinearScorer):
     """Σ 2ⁱ x[i], exact for every n: the last bit is the most significant."""
 
     name = "binval"
+    digit_bits = observed_bits = GROUP
 
-    @property
-    def optimum(self) -> int:
-        return 2**self.n - 1
-
-    @property
-    def digit_bits(self) -> int:
-        return GROUP
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_frozen(self, optimum=2**self.n - 1)
 
     def score(self, samples: Samples) -> Array:
         return samples.layout.whole(samples.words)
@@ -85,11 +76,8 @@ class _WeightedSum(_LinearScorer):
     """The sizes of the weights, summed over the loci that are right. This is never negative."""
 
     n: int
-    bits: int
-
-    @property
-    def digit_bits(self) -> int:
-        return self.bits
+    digit_bits: int
+    observed_bits: int
 
     def score(self, samples: Samples) -> Array:
         layout = samples.layout
@@ -98,13 +86,13 @@ class _WeightedSum(_LinearScorer):
             layout.over_groups("add", layout.keep(_weigh(right, digit)))
             for digit in layout.share(samples.data["weights"])
         ]
-        return carry(jnp.stack(sums, axis=-2), self.bits)
+        return carry(jnp.stack(sums, axis=-2), self.digit_bits)
 
     def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
         lead, target = jnp.int32(0), layout.share(data["target"])
         for digit in layout.share(data["weights"]):
             shortfalls = _weigh(second ^ target, digit) - _weigh(first ^ target, digit)
-            lead = layout.over_groups("add", layout.keep(shortfalls)) + (lead >> self.bits)
+            lead = layout.over_groups("add", layout.keep(shortfalls)) + (lead >> self.digit_bits)
         return lead >= 0
 
 
@@ -125,46 +113,29 @@ class Linear(Problem):
 
     name = "linear"
     weights: Annotated[Sequence[float], Option("Weights of a linear function, such as 1,2,3.", "numbers")]
+    integer_weights: IntegerWeights = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         weights = np.asarray(self.weights, object)
         if weights.ndim != 1:
             raise InputError(f"weights must be a flat list of numbers, not of shape {weights.shape}")
-        object.__setattr__(self, "n", whole_number("the number of weights", len(weights), 1, MAX_BITS))
-        object.__setattr__(self, "weights", tuple(map(plain, weights)))
-        _ = self.integer_weights
+        n, given = whole_number("the number of weights", len(weights), 1, MAX_BITS), list(map(plain, weights))
+        whole = IntegerWeights.of(given)
+        set_frozen(
+            self,
+            n=n,
+            weights=tuple(given),
+            integer_weights=whole,
+            optimum=whole.to_number(whole.total + whole.negative_total),
+            scorer=_WeightedSum(n, whole.digit_bits, whole.digit_bits),
+            data={"weights": to_loci(whole.digits()), **pattern_data(whole.signs > 0, whole.signs != 0)},
+            unit=whole.unit,
+            offset=whole.negative_total,
+            exceeds_64_bits=whole.exceeds_64_bits,
+        )
 
     def __repr__(self) -> str:
         return f"Linear({reprlib.repr(list(self.weights))})"
-
-    @functools.cached_property
-    def integer_weights(self) -> IntegerWeights:
-        return IntegerWeights.of(list(self.weights))
-
-    @property
-    def optimum(self) -> int | float:
-        return self.integer_weights.to_number(self.integer_weights.total + self.offset)
-
-    @functools.cached_property
-    def scorer(self) -> Scorer:
-        return _WeightedSum(self.n, self.integer_weights.digit_bits)
-
-    @functools.cached_property
-    def data(self) -> Data:
-        signs = self.integer_weights.signs
-        return {"weights": to_loci(self.integer_weights.digits()), **pattern_data(signs > 0, signs != 0)}
-
-    @property
-    def unit(self) -> Fraction:
-        return self.integer_weights.unit
-
-    @property
-    def offset(self) -> int:
-        return self.integer_weights.negative_total
-
-    @property
-    def exceeds_64_bits(self) -> bool:
-        return self.integer_weights.exceeds_64_bits
 
 
 @dataclass(frozen=True)
@@ -172,18 +143,12 @@ class Flat(Benchmark, _LinearScorer):
     """Zero everywhere, so that every individual is optimal and only genetic drift moves the frequencies."""
 
     name = "flat"
+    optimum = 0
+    observed_bits = 0
 
-    @property
-    def optimum(self) -> int:
-        return 0
-
-    @property
-    def observed_bits(self) -> int:
-        return 0
-
-    @property
-    def data(self) -> Data:
-        return pattern_data(np.zeros(self.n), np.zeros(self.n))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_frozen(self, data=pattern_data(np.zeros(self.n), np.zeros(self.n)))
 
     def score(self, samples: Samples) -> Array:
         return jnp.zeros_like(samples.words[:, :1], np.int32)

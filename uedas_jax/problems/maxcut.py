@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -26,20 +26,10 @@ class _CutScorer(Scorer):
     """The sizes of the weights, summed over positive edges that are cut and negative ones that are not."""
 
     n: int
-    edges: int
-    bits: int
-
-    @property
-    def digit_bits(self) -> int:
-        return self.bits
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return True
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.n + 2 * self.edges
+    digit_bits: int
+    observed_bits: int
+    scratch_bytes: int
+    fits_any_layout = True
 
     def score(self, samples: Samples) -> Array:
         return samples.layout.map_whole(functools.partial(self._score_whole, samples.data), samples.words)
@@ -49,7 +39,7 @@ class _CutScorer(Scorer):
         tails, heads = (sides.at[:, ends].get(mode="promise_in_bounds") for ends in data["ends"])
         counted = layout.keep(tails ^ heads != data["is_negative"])
         sums = [layout.over_groups("add", jnp.where(counted, digit, 0)) for digit in data["weights"]]
-        return carry(jnp.stack(sums, axis=-2), self.bits)
+        return carry(jnp.stack(sums, axis=-2), self.digit_bits)
 
 
 class MaxCut(Problem):
@@ -69,11 +59,20 @@ class MaxCut(Problem):
         whole_number("the number of edges", len(graph.edges), 0, MAX_EDGES)
         if optimum is not None:
             real_number("optimum", optimum)
-        self._optimum = plain(optimum)
+        self.optimum = plain(optimum)
         # A weightless loop keeps the arrays from being empty.
-        self._ends = graph.edges.T if len(graph.edges) else np.zeros((2, 1), np.int32)
-        self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
-        _ = self.data
+        ends = graph.edges.T if len(graph.edges) else np.zeros((2, 1), np.int32)
+        weights = self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
+        self.unit, self.offset = weights.unit, weights.negative_total
+        self.exceeds_64_bits = weights.exceeds_64_bits
+        self.scorer = _CutScorer(self.n, weights.digit_bits, weights.digit_bits, self.n + 2 * ends.shape[1])
+        self.data = {
+            "ends": np.ascontiguousarray(ends),
+            "is_negative": (weights.signs < 0).astype(np.uint8)[:, None],
+            "weights": weights.digits()[..., None],
+        }
+        if optimum is not None:
+            self.data["optimum"] = weights.digits([self._lowest_optimal_score()])
 
     @classmethod
     def from_options(
@@ -103,26 +102,6 @@ class MaxCut(Problem):
     def __repr__(self) -> str:
         return f"MaxCut({self.graph!r}, optimum={self.optimum})"
 
-    @property
-    def optimum(self) -> Any:
-        return self._optimum
-
-    @functools.cached_property
-    def scorer(self) -> Scorer:
-        return _CutScorer(self.n, self._ends.shape[1], self._weights.digit_bits)
-
-    @functools.cached_property
-    def data(self) -> Data:
-        weights = self._weights
-        data = {
-            "ends": np.ascontiguousarray(self._ends),
-            "is_negative": (weights.signs < 0).astype(np.uint8)[:, None],
-            "weights": weights.digits()[..., None],
-        }
-        if self.optimum is not None:
-            data["optimum"] = weights.digits([self._lowest_optimal_score()])
-        return data
-
     def _lowest_optimal_score(self) -> int:
         # A cut computed from the weights as given differs from ours by their rounding and its own.
         given = self.graph.weights
@@ -134,15 +113,3 @@ class MaxCut(Problem):
         if score > self._weights.total:
             raise InputError(f"optimum {self.optimum} exceeds the sum of the graph's positive weights")
         return max(score, 0)
-
-    @property
-    def unit(self) -> Fraction:
-        return self._weights.unit
-
-    @property
-    def offset(self) -> int:
-        return self._weights.negative_total
-
-    @property
-    def exceeds_64_bits(self) -> bool:
-        return self._weights.exceeds_64_bits

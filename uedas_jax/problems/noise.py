@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import statistics
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from uedas_jax.numerics import fixed_point, sampling
 from uedas_jax.numerics.bits import GROUP
 from uedas_jax.numerics.sampling import Thresholds, Use
 from uedas_jax.problems.base import Problem
-from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, score_words
+from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, score_words, set_frozen
 
 
 @dataclass(frozen=True)
@@ -25,35 +25,8 @@ class _NoisyScorer(Scorer):
     inner: Scorer
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "n", self.inner.n)
-
-    @property
-    def digit_bits(self) -> int:
-        return self.inner.digit_bits
-
-    @property
-    def observed_bits(self) -> int:
-        return self.inner.observed_bits
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return self.inner.fits_any_layout
-
-    @property
-    def x64(self) -> bool:
-        return self.inner.x64
-
-    @property
-    def is_floating(self) -> bool:
-        return self.inner.is_floating
-
-    @property
-    def on_host(self) -> bool:
-        return self.inner.on_host
-
-    @property
-    def scratch_bytes(self) -> int:
-        return 2 * self.inner.scratch_bytes
+        constants = {name: getattr(self.inner, name) for name in inspect.get_annotations(Scorer)}
+        set_frozen(self, **constants | {"is_linear": False, "scratch_bytes": 2 * self.inner.scratch_bytes})
 
     def score(self, samples: Samples) -> Array:
         return self.inner.score(samples)
@@ -78,37 +51,20 @@ class Noise(Problem):
     def __post_init__(self) -> None:
         if not isinstance(self.problem, Problem):
             raise InputError(f"noise goes around a problem, such as OneMax(100), not {self.problem!r}")
-        if self._noise_data.keys() & self.problem.data.keys():
+        inner, (scorer, data) = self.problem, self._noise()
+        if data.keys() & inner.data.keys():
             raise InputError(f"the problem already has {type(self).__name__}; give each kind of noise once")
-        object.__setattr__(self, "n", self.problem.n)
+        constants = {
+            name: getattr(inner, name) for name in inspect.get_annotations(Problem) if name != "name"
+        }
+        set_frozen(self, **constants | {"scorer": scorer, "data": inner.data | data})
 
-    @property
-    def _noise_data(self) -> Data:
+    def _noise(self) -> tuple[Scorer, Data]:
         raise NotImplementedError
-
-    @property
-    def optimum(self) -> Any:
-        return self.problem.optimum
 
     @property
     def knows_optimum(self) -> bool:
         return self.problem.knows_optimum
-
-    @functools.cached_property
-    def data(self) -> Data:
-        return self.problem.data | self._noise_data
-
-    @property
-    def unit(self) -> Fraction:
-        return self.problem.unit
-
-    @property
-    def offset(self) -> int:
-        return self.problem.offset
-
-    @property
-    def exceeds_64_bits(self) -> bool:
-        return self.problem.exceeds_64_bits
 
 
 @dataclass(frozen=True)
@@ -128,16 +84,11 @@ class BitFlipNoise(Noise):
 
     rate: float
 
-    @property
-    def _noise_data(self) -> Data:
+    def _noise(self) -> tuple[Scorer, Data]:
         if self.problem.scorer.on_host:
             raise InputError("a fitness in plain Python is called once a sample, so flip the bits inside it")
         rate = real_number("the flip rate", self.rate, 0, 1)
-        return {"flip_rate": np.int32(round(rate * fixed_point.ONE))}
-
-    @property
-    def scorer(self) -> Scorer:
-        return _FlippedScorer(self.problem.scorer)
+        return _FlippedScorer(self.problem.scorer), {"flip_rate": np.int32(round(rate * fixed_point.ONE))}
 
 
 # |z| is read from a table of the inverse normal distribution, in integers so that all devices agree. Each
@@ -158,9 +109,9 @@ def _normal_quantiles() -> NDArray:
 
 @dataclass(frozen=True)
 class _GaussianScorer(_NoisyScorer):
-    @property
-    def observed_bits(self) -> int:
-        return 32
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_frozen(self, observed_bits=32)
 
     def observe(self, samples: Samples) -> Array:
         score, index = self.inner.observe(samples), samples.layout.sample_index(len(samples.words))
@@ -204,8 +155,7 @@ class GaussianNoise(Noise):
 
     sigma: float
 
-    @functools.cached_property
-    def _noise_data(self) -> Data:
+    def _noise(self) -> tuple[Scorer, Data]:
         spread = Fraction(real_number("sigma", self.sigma, 0)) / self.problem.unit
         magnitude = spread.numerator.bit_length() - spread.denominator.bit_length() + 1
         finest = -1000 if self.problem.scorer.is_floating else -_FRACTION_BITS
@@ -216,8 +166,10 @@ class GaussianNoise(Noise):
         table = np.rint(_normal_quantiles().ravel() * float(spread / Fraction(2) ** exponent)).astype(
             np.int32
         )
-        data = {"noise_table": table, "noise_exponent": np.int32(exponent)}
-        return data | ({"noise_unit": np.float64(math.ldexp(1, exponent))} if self.problem.scorer.x64 else {})
+        data: Data = {"noise_table": table, "noise_exponent": np.int32(exponent)}
+        if self.problem.scorer.x64:
+            data["noise_unit"] = np.float64(math.ldexp(1, exponent))
+        return _GaussianScorer(self.problem.scorer), data
 
     def _largest_magnitude(self) -> int:
         """The highest digit of the score must hold 6.4 σ as well."""
@@ -225,7 +177,3 @@ class GaussianNoise(Noise):
         words = jax.ShapeDtypeStruct((1, -(-scorer.n // GROUP), 1), np.uint8)
         digits = jax.eval_shape(functools.partial(score_words, scorer), words, self.problem.data).shape[-2]
         return 27 + scorer.digit_bits * (digits - 1)
-
-    @property
-    def scorer(self) -> Scorer:
-        return _GaussianScorer(self.problem.scorer)

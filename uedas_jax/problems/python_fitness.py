@@ -43,25 +43,11 @@ class PythonFitness(Scorer):
     _failures: list[Exception] = field(default_factory=list)
 
     dtype: ClassVar[np.dtype] = np.dtype(np.float64)
+    on_host = x64 = is_floating = True
+    observed_bits = 32
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PythonFitness, (self.n, ByValue(self.function), self.key, ByValue(self.judge), self.user_x64)
-
-    @property
-    def on_host(self) -> bool:
-        return True
-
-    @property
-    def x64(self) -> bool:
-        return True
-
-    @property
-    def is_floating(self) -> bool:
-        return True
-
-    @property
-    def observed_bits(self) -> int:
-        return 32
 
     def score(self, samples: Samples) -> jax.Array:
         count, _, slots = samples.words.shape

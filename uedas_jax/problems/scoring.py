@@ -19,49 +19,25 @@ FEW_DIGITS = 4  # scores this short are compared without a reduction
 Data = dict[str, Any]  # a problem's pytrees, passed to compiled code as arguments
 
 
+def set_frozen(instance: object, **values: Any) -> None:
+    """Give a frozen dataclass the attributes that follow from its fields."""
+    vars(instance).update(values)
+
+
 class Scorer:
     """The static, hashable part of a problem. Equal scorers share compiled code."""
 
     n: int
+    digit_bits: int = 30  # the base of the score is 2 to this power
+    observed_bits: int = 30  # digits that selection sees lie in [0, 2^observed_bits), or anywhere at 32
+    is_linear: bool = False  # a pair's difference decides its tournament
 
-    @property
-    def digit_bits(self) -> int:
-        """The base of the score is 2 to this power."""
-        return 30
-
-    @property
-    def observed_bits(self) -> int:
-        """The digits that selection sees lie in [0, 2^observed_bits), or anywhere if this is 32."""
-        return self.digit_bits
-
-    @property
-    def fits_any_layout(self) -> bool:
-        """Whether it works where only some groups are held, or more than n needs."""
-        return False
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether a pair's difference decides its tournament."""
-        return False
-
-    @property
-    def x64(self) -> bool:
-        return False
-
-    @property
-    def is_floating(self) -> bool:
-        """Whether scoring rounds, so that results may depend on the shape of the tile."""
-        return False
-
-    @property
-    def on_host(self) -> bool:
-        """Whether it calls plain Python, which must see no sample that is not counted."""
-        return False
-
-    @property
-    def scratch_bytes(self) -> int:
-        """Roughly the memory needed to score one sample."""
-        return 0
+    # These decide where it runs, and in which tiles.
+    fits_any_layout: bool = False  # it works where only some groups are held, or more than n needs
+    x64: bool = False
+    is_floating: bool = False  # scoring rounds, so that results may depend on the shape of the tile
+    on_host: bool = False  # it calls plain Python, which must see no sample that is not counted
+    scratch_bytes: int = 0  # roughly the memory needed to score one sample
 
     def score(self, samples: "Samples") -> Array:
         """The true score of each sample."""

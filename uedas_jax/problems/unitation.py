@@ -11,7 +11,7 @@ from uedas_jax.deferred import Array, jnp
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Benchmark
 from uedas_jax.problems.linear import count_ones
-from uedas_jax.problems.scoring import Samples, one_digit
+from uedas_jax.problems.scoring import Samples, one_digit, set_frozen
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,8 @@ class Jump(Benchmark):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "k", whole_number("k", self.k, 1, self.n))
-
-    @property
-    def optimum(self) -> int:
-        return self.n + self.k
-
-    @property
-    def observed_bits(self) -> int:
-        return self.optimum.bit_length()
+        k = whole_number("k", self.k, 1, self.n)
+        set_frozen(self, k=k, optimum=self.n + k, observed_bits=(self.n + k).bit_length())
 
     def score(self, samples: Samples) -> Array:
         ones = count_ones(samples).astype(np.int32)
@@ -45,18 +38,12 @@ class Cliff(Benchmark):
     """|x| if |x| ≤ 2n/3, and |x| − n/3 + ½ beyond."""
 
     name = "cliff"
+    unit = Fraction(1, 6)
 
-    @property
-    def optimum(self) -> float:
-        return (4 * self.n + 3) / 6
-
-    @property
-    def unit(self) -> Fraction:
-        return Fraction(1, 6)
-
-    @property
-    def observed_bits(self) -> int:
-        return (4 * self.n + 3).bit_length()
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sixths = 4 * self.n + 3
+        set_frozen(self, optimum=sixths / 6, observed_bits=sixths.bit_length())
 
     def score(self, samples: Samples) -> Array:
         sixths = 6 * count_ones(samples).astype(np.int32)

@@ -82,7 +82,7 @@ def check_covered(algorithm: Algorithm, problem: Problem) -> None:
 
 def tournaments(algorithm: Algorithm) -> int:
     """The paper's λ."""
-    return algorithm.rule.samples // 2
+    return algorithm.rule_for(1).samples // 2
 
 
 @functools.lru_cache(4)  # a sweep asks again for each cell
