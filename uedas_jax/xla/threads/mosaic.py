@@ -98,12 +98,26 @@ def _long_sums(loop: Loop) -> set[int]:
     return {position for position, count in enumerate(terms) if count % 16 == 15}
 
 
+def _drop_barrier_fence() -> None:
+    """JAX 0.10 starts every kernel with a fence that only Hopper has, and LLVM ends the process over it.
+
+    It orders the setting up of a kind of barrier that thread code never uses.
+    """
+    for each in list(ir.InsertionPoint.current.block.operations):
+        if each.operation.name == "nvvm.fence.mbarrier.init":
+            each.operation.erase()
+
+
 def launch(loop: Loop, registers: jax.Array) -> jax.Array:
-    """`loop.interpret(registers)` on a GPU, for whole blocks. A job has up to WARP lanes, or BLOCK."""
+    """`loop.interpret(registers)` on a GPU, for whole blocks. A job has up to WARP lanes, or BLOCK.
+
+    Trace it under `jax.default_device` of the GPU that will run it, which Mosaic asks for the architecture.
+    """
     changing, long_sums = len(loop.results), _long_sums(loop)
     wide = {operands for operation, operands, _ in loop.instructions if operation == "mulhi_unsigned"}
 
     def kernel(context: Any, given: ir.Value, table: ir.Value, results: ir.Value, scratch: ir.Value) -> None:
+        _drop_barrier_fence()
         first = arith.muli(gpu.block_id(gpu.Dimension.x), _index(_integer(BLOCK)))
         thread = arith.addi(first, gpu.thread_id(gpu.Dimension.x))
         start = [memref.load(given, [_index(_integer(row)), thread]) for row in range(len(registers))]
