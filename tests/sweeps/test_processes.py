@@ -169,15 +169,16 @@ def test_one_slurm_task_a_node_keeps_all_of_its_gpus(monkeypatch):
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
-        ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=3 SLURM_GPUS_PER_TASK=1", [0]),
+        ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=3 SLURMD_TRES_BIND=gpu:per_task:1", [0]),
         ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=0", [0]),
         ("SLURM_LOCALID=3 ROCR_VISIBLE_DEVICES=3", [0]),
-        ("SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=2,3 SLURM_GPUS_PER_TASK=a100:2", [0, 1]),
+        ("SLURM_LOCALID=1 CUDA_VISIBLE_DEVICES=2,3 SLURMD_TRES_BIND=gpu:per_task:2", [0, 1]),
         ("SLURM_LOCALID=2 CUDA_VISIBLE_DEVICES=4,5,6,7", [2]),
+        ("SLURM_LOCALID=3 CUDA_VISIBLE_DEVICES=2,3", [1]),
         ("SLURM_LOCALID=2", None),
         ("SLURM_LOCALID=2 CUDA_VISIBLE_DEVICES=0,1,2 JAX_LOCAL_DEVICE_IDS=1", None),
         ("OMPI_COMM_WORLD_LOCAL_RANK=3 CUDA_VISIBLE_DEVICES=3", [0]),
-        ("OMPI_COMM_WORLD_LOCAL_RANK=1 SLURM_LOCALID=0 CUDA_VISIBLE_DEVICES=0,1", None),
+        ("OMPI_COMM_WORLD_LOCAL_RANK=1 SLURM_LOCALID=0 CUDA_VISIBLE_DEVICES=0,1", [1]),
     ],
 )
 def test_a_task_takes_gpus_that_it_can_see(monkeypatch, variables, expected):

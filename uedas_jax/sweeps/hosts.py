@@ -52,8 +52,7 @@ def _own_gpus() -> list[int] | None:
     if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
         return None
     count = len(visible.split(","))
-    if "SLURM_LOCALID" not in os.environ or "OMPI_COMM_WORLD_LOCAL_RANK" in os.environ:
-        return [0] if count == 1 else None
-    each = int(os.environ.get("SLURM_GPUS_PER_TASK", "1").rpartition(":")[2])  # such as "2" or "a100:2"
-    first = int(os.environ["SLURM_LOCALID"]) * each
-    return sorted({place % count for place in range(first, first + each)})
+    if count == 1 or "gpu:per_task" in os.environ.get("SLURMD_TRES_BIND", ""):
+        return list(range(count))
+    number = os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK") or os.environ.get("SLURM_LOCALID")
+    return [int(number) % count] if number else None
