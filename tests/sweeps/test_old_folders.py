@@ -26,9 +26,28 @@ def test_a_store_of_format_version_1_opens(tmp_path):
     assert_frame_equal(ue.load(FIXTURE / "store", summary=True)[names], summary[names])
 
     later = shutil.copytree(FIXTURE / "store", tmp_path / "later")
-    (later / "manifest.json").write_text('{"format_version": 3}')
+    (later / "manifest.json").write_text('{"format_version": 4}')
     with pytest.raises(ue.InputError, match="needs a newer"):
         ue.load(later)
+
+
+def test_a_store_of_format_version_2_opens_and_is_extended(tmp_path):
+    """The folder is from release 0.2.0, and expected.csv from its sweep of 8 runs. Never rewrite them."""
+    fixture = FIXTURE.with_name("format_2")
+    expected = pd.read_csv(fixture / "expected.csv", converters={"variance": float})
+
+    def check(folder, runs):
+        frame = ue.load(folder).merge(ue.load(folder, curve="variance")[["cell", "run", "variance"]])
+        frame = frame.astype(dict.fromkeys(["cell", "stop_reason"], str))
+        assert frame[expected.columns].to_dict("list") == expected[expected.run < runs].to_dict("list")
+
+    folder = shutil.copytree(fixture / "store", tmp_path / "store")
+    check(folder, 5)
+    study = json.loads((folder / "manifest.json").read_text())["study"]
+    with pytest.warns(ue.CutOffWarning):
+        ue.sweep(study | {"runs": 8}, folder)
+    check(folder, 8)
+    assert len(pd.read_parquet(folder / "pieces", columns=["run"])) == 8 * expected.cell.nunique()
 
 
 def test_a_folder_of_the_first_stream_is_read_but_not_extended_or_replayed(uedas, tmp_path):

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 def compare(
     folder: FolderArgument,
-    by: Annotated[str | None, option("NAME", "time (to the optimum), or fitness (the best found).")] = None,
-    at: Annotated[str | None, option("NUMBER", "Compare the fitness at this checkpoint of best_at.")] = None,
+    by: Annotated[str | None, option("NAME", "time, fitness (the best found), event or a measure.")] = None,
+    at: Annotated[str | None, option("NUMBER", "Compare the fitness or measure at this checkpoint.")] = None,
     baseline: Annotated[str | None, option("LABEL", "Compare the others with this one only.")] = None,
     level: Annotated[float, typer.Option(help="The accepted chance of any false winner.")] = 0.05,
     where: WhereOption = None,

@@ -17,7 +17,9 @@ def export(
     format: Annotated[str, typer.Option(help="csv, ioh (for IOHprofiler) or latex.", metavar="NAME")] = "csv",
     out: Annotated[Path | None, option("PATH", "By default runs.csv, ioh or summary.tex in DIR.")] = None,
     runs: Annotated[int | None, typer.Option(help="Only the first runs of each cell (csv, ioh).")] = None,
-    curve: Annotated[str | None, option("NAME", "best_so_far or variance: a row a checkpoint (csv).")] = None,
+    curve: Annotated[
+        str | None, option("NAME", "best_so_far, variance or a measure: a row a number (csv).")
+    ] = None,
     where: WhereOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -33,7 +35,6 @@ def export(
             raise InputError(f"--{flag} goes with --format {' or '.join(formats)}")
     from uedas_jax.report.latex import latex_table
     from uedas_jax.report.tables import save_text
-    from uedas_jax.results.columns import CURVES
     from uedas_jax.store.reading import Store
     from uedas_jax.sweeps.exports import IohExport, export_csv
 
@@ -42,10 +43,8 @@ def export(
         path = table_path(out or folder / "summary.tex", folder, (".tex",))
         save_text(latex_table(cells), path)
     elif format == "csv":
-        store, curve = (
-            Store.for_reading(folder, note),
-            curve and one_of("curve", curve.replace("-", "_"), CURVES),
-        )
+        store = Store.for_reading(folder, note)
+        curve = curve and store.curve_named(curve)
         path = table_path(out or folder / f"{curve or 'runs'}.csv", folder, (".csv",))
         export_csv(store, path, most_runs, curve)
     else:

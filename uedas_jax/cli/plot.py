@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from uedas_jax.checks import one_of, real_number
+from uedas_jax.checks import InputError, one_of, real_number
 from uedas_jax.cli.console import JsonFlag, option, print_json
 from uedas_jax.cli.options import parse_numbers
 from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, table_path
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from uedas_jax.report.series import Series
 
 _OF_CELLS = ("curves", "heatmap", "scaling", "needed")
-_KINDS = (*_OF_CELLS, "ecdf", "fixed-budget", "fixed-target", "variance")
+_KINDS = (*_OF_CELLS, "ecdf", "fixed-budget", "fixed-target", "variance", "measure")
 
 Drawing = tuple["Figure", "pd.DataFrame | None"]
 
@@ -34,6 +34,10 @@ def plot(
     targets: Annotated[
         str | None, option("NUMBERS", "The fitness values of ecdf and fixed-target, or auto.")
     ] = None,
+    until: Annotated[
+        str | None, option("NAME", "What ecdf waits for: optimum, convergence or event.")
+    ] = None,
+    measure: Annotated[str | None, option("NAME", "The measure to draw; by default each curve.")] = None,
     divide_by: Annotated[str | None, option("FORMULA", "An order for scaling, such as n*log(n).")] = None,
     log: Annotated[str | None, option("AXES", "The logarithmic axes: x, y, xy or none.")] = None,
     where: WhereOption = None,
@@ -54,9 +58,9 @@ def plot(
 
     file = check_figure_path(out) if out and out.suffix and not out.is_dir() else None
     cells = chosen_cells(folder, where)
-    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, divide_by, log)
+    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, until, divide_by, log)
     paths, obstacles = [], []
-    for name in [kind] if kind else _KINDS if drawings.has_few_rivals() else _OF_CELLS:
+    for name in drawings.names(kind or (measure and "measure"), measure):
         try:
             figure, numbers = drawings.draw(name)
         except NothingToDraw as obstacle:
@@ -88,13 +92,27 @@ class _Drawings:
     y: str | None
     target: float
     targets: Any
+    until: str | None
     divide_by: str | None
     log: str | None
 
-    def has_few_rivals(self) -> bool:
+    def names(self, kind: str | None, measure: str | None) -> list[str]:
+        """Those of the figures to try: a kind, or "measure-" and the measure's name."""
         from uedas_jax.report.panels import MAX_LABELS
 
-        return max(Counter(one.problem for one in self.series).values()) <= MAX_LABELS
+        entry = self.cells.entries[0]
+        curves = [name for name, own in entry.settings.get("measures", {}).items() if own["at"]]
+        if kind == "measure" and not curves:
+            raise InputError(
+                "no measure was taken at checkpoints; draw others with --y, such as --y mean_NAME"
+            )
+        measures = [
+            f"measure-{name}" for name in ([one_of("measure", measure, curves)] if measure else curves)
+        ]
+        if kind:
+            return measures if kind == "measure" else [kind]
+        has_few_rivals = max(Counter(one.problem for one in self.series).values()) <= MAX_LABELS
+        return [*_KINDS[:-1], *measures] if has_few_rivals else list(_OF_CELLS)
 
     def draw(self, kind: str) -> Drawing:
         return self._of_cells(kind) if kind in _OF_CELLS else self._of_runs(kind)
@@ -118,10 +136,13 @@ class _Drawings:
 
         panels.check_panels(len({one.problem for one in self.series}))
         if kind == "ecdf":
-            table = anytime.ecdf(self.series, self.targets, None)
+            table = anytime.ecdf(self.series, self.targets, self.until)
             return runs.draw_ecdf(table, self.log), table
         if kind == "fixed-target":
             table = anytime.hitting_times(self.series, self.targets, 0.5)
             return runs.draw_fixed_target(table, 0.5, self.log), table
-        table = (anytime.variance if kind == "variance" else anytime.best_so_far)(self.series, 0.5)
+        if kind.startswith("measure-"):
+            table = anytime.measured(self.series, kind.removeprefix("measure-"), 0.5)
+        else:
+            table = (anytime.variance if kind == "variance" else anytime.best_so_far)(self.series, 0.5)
         return runs.draw_progress(table, 0.5, self.log), table

@@ -54,7 +54,7 @@ def run(
     request.setdefault("best", not cell.problem.knows_optimum)
     recording = Record(**request)
     if out or recording.needs_arrays:
-        check_results_path(out, recording)
+        check_results_path(out, recording.needs_arrays)
     plots = {"runtimes": plot_runtimes, "frequencies": plot_frequencies, "best": plot_best}
     if plot_runtimes and cell.stop != "converged" and not cell.problem.knows_optimum:
         raise InputError("runtimes are times until an optimum is sampled; give --optimum, or use --plot-best")

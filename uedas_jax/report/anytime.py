@@ -62,6 +62,11 @@ def variance(series: list[Series], band: float) -> pd.DataFrame:
     return _table(series, "variance", lambda runs, _: _variance(runs, band))
 
 
+def measured(series: list[Series], name: str, band: float) -> pd.DataFrame:
+    """A user's measure at its checkpoints, with its `mean`."""
+    return _table(series, name, lambda runs, _: _measured(runs, name, band))
+
+
 def hitting_times(series: list[Series], targets: Targets, band: float) -> pd.DataFrame:
     chosen = _targets(series, targets)
     return _table(series, "best_so_far", lambda runs, problem: _to_targets(runs, chosen[problem], band))
@@ -69,7 +74,7 @@ def hitting_times(series: list[Series], targets: Targets, band: float) -> pd.Dat
 
 def ecdf(series: list[Series], targets: Targets, until: str | None) -> pd.DataFrame:
     """The `share` of runs, or of pairs of a run and a target, finished within `evaluations`."""
-    until = until and one_of("until", until, ("optimum", "convergence"))
+    until = until and one_of("until", until, ("optimum", "convergence", "event"))
     if until and targets is not None:
         raise InputError("give either targets or until")
     if targets is None and not until and all(one.cell.entry.settings.get("best_at") for one in series):
@@ -117,6 +122,8 @@ def _table(series: list[Series], curve: str | None, measure: Callable[[Runs, str
     for one, entry, columns in read(series, curve):
         runs = runs_of(entry, columns)
         points = {"problem": one.problem, "series": one.label} | measure(runs, one.problem)
+        if runs.censored.any() and "event" not in points["measure"]:
+            points["measure"] += ", up to the event"
         points.setdefault("cut_off", np.count_nonzero(runs.cut_off))
         frames.append(pd.DataFrame(points).assign(runs=len(runs), max_evaluations=runs.max_evaluations))
     return pd.concat(frames, ignore_index=True)
@@ -159,6 +166,19 @@ def _variance(runs: Runs, band: float) -> Points:
     spreads = [_spread(np.asarray(runs.variance)[known[:, i], i], band) for i in np.flatnonzero(kept)]
     measure = "sampling variance Σ p(1 − p)" + ("" if known[:, kept].all() else " of the runs still going")
     return {"measure": measure, "iterations": times[kept]} | pd.DataFrame(spreads).to_dict("list")
+
+
+def _measured(runs: Runs, name: str, band: float) -> Points:
+    times, values = np.array(runs.record.measures[name].at), runs.measures[name].astype(float)
+    if values.ndim != 2:
+        raise NothingToDraw(
+            f"{name} is not one number at each checkpoint; read it with ue.load(DIR, curve=…)"
+        )
+    kept = times <= max(runs.iterations.max() if runs.budget_hits else np.inf, times[0])
+    times, values = times[kept], values[:, kept]
+    measure = f"{name}, held once a run has ended" if runs.iterations.min() < times[-1] else name
+    with np.errstate(invalid="ignore"):
+        return {"measure": measure, "iterations": times, "mean": values.mean(0)} | _spread(values, band)
 
 
 def _hitting_times(runs: Runs, curves: NDArray, best: NDArray, target: float) -> NDArray:
@@ -205,6 +225,9 @@ def _shares(runs: Runs, targets: NDArray | None, until: str | None) -> Points:
         goal = f"fitness {targets[0]:.10g}" if len(targets) == 1 else f"a target (mean of {len(targets)})"
         span = {"targets": f"{targets[0]:.6g} to {targets[-1]:.6g}"} if len(targets) > 1 else {}
         goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_below(runs, targets[-1])
+    elif until == "event" or (not until and runs.success is None and runs.stop_when):
+        times, goal = runs.times_to_event, "meet the event"
+        cut_off = runs.stop_codes == STOP_REASONS.index("budget")
     elif until == "convergence" or (not until and runs.success is None and runs.stop == "converged"):
         times, goal = runs.times_to_convergence, "converge, to any point"
     elif runs.success is None:

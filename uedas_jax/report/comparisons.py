@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from uedas_jax.report.selection import Results, Selection
 from uedas_jax.report.series import Labels, Series, arrange, formulas_of, goal_of, read
 from uedas_jax.results import rank_tests, statistics
 from uedas_jax.results.columns import Columns
+from uedas_jax.results.runs import Runs
 from uedas_jax.store.entries import Entry, runs_of
 
 MAX_PAIRS = 20_000
@@ -40,6 +41,7 @@ class _Sample(NamedTuple):
     horizon: float  # the evaluations at which runs were cut off, if any were
     longest: int  # the evaluations that the longest run had for its value
     about: dict[str, Any]
+    is_time: bool = False
     graphs: int | None = None  # their seed, where run k of every cell meets the same graph
 
 
@@ -58,8 +60,9 @@ def compare(
 
     Args:
         results: What `simulate`, `sweep` or `load` returns, or a sweep's folder.
-        by: "time", the default, or "fitness", the best found, which is the default if the optimum is unknown.
-        at: Compare the best fitness after so many evaluations, one of the checkpoints of `best_at`.
+        by: "time", the default; "fitness", the best found, which is the default if the optimum is unknown;
+            "event", the time until `stop_when` held; or the name of a measure, of which the lower wins.
+        at: Compare the best fitness, or that measure, at this one of its checkpoints.
         baseline: The label of the one algorithm to compare all others with.
         level: The greatest acceptable chance of naming any `winner` among algorithms that are equal.
         labels: Names for the algorithms: a list in their order, or a dictionary from their default names.
@@ -84,10 +87,12 @@ def compare_series(
     """The table, and what to say of pairs that were left out."""
     if not 0 < real_number("level", level) < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.05, not {level}")
-    by = by and one_of("by", by, ("time", "fitness"))
+    measures = [name for one in series for name in one.cell.entry.settings.get("measures", ())]
+    by = by if not by or by in measures else one_of("by", by, ("time", "fitness", "event", *measures))
     at = None if at is None else whole_number("at", at)
-    if at and by == "time":
-        raise InputError("at compares the fitness after so many evaluations, so it cannot go with by time")
+    if at and by in ("time", "event") and by not in measures:
+        raise InputError(f"at compares values at a checkpoint, so it cannot go with by {by}")
+    curve = (by if by in measures else "best_so_far") if at else None
     baseline = baseline and one_of("baseline", baseline, {one.label: None for one in series})
     sizes = Counter(one.problem for one in series)
     pairs = sum(size - 1 if baseline else size * (size - 1) // 2 for size in sizes.values())
@@ -96,7 +101,7 @@ def compare_series(
             f"{pairs:,} pairs are more than {MAX_PAIRS:,}; give a baseline, or choose fewer cells"
         )
     rows, obstacles = [], []
-    cells = read([one for one in series if sizes[one.problem] > 1], "best_so_far" if at else None)
+    cells = read([one for one in series if sizes[one.problem] > 1], curve)
     for problem, group in itertools.groupby(cells, lambda cell: cell[0].problem):
         samples = [_sample(one.label, entry, columns, by, at) for one, entry, columns in group]
         for first, second in _pairs(samples, baseline):
@@ -127,7 +132,7 @@ def compare_series(
 
 def horizon_note(table: pd.DataFrame) -> str:
     """What to say of these rows of `compare`, if times were ranked only up to some number of evaluations."""
-    horizons = table.within_evaluations[table.measure.str.startswith("evaluations")].dropna()
+    horizons = table.within_evaluations[table.measure.str.startswith("evaluations to ")].dropna()
     if horizons.empty:
         return ""
     ends = " to ".join(dict.fromkeys(f"{end:,.0f}" for end in (horizons.min(), horizons.max())))
@@ -141,42 +146,86 @@ def _pairs(samples: list[_Sample], baseline: str | None) -> Iterator[tuple[_Samp
 
 
 def _sample(label: str, entry: Entry, columns: Columns, by: str | None, at: int | None) -> _Sample:
-    def about(values: NDArray, rate: float | None, cut_off: NDArray) -> dict[str, Any]:
-        median = statistics.quantile(values, 0.5)[0]
-        counts = {"runs": len(values), "cut_off": int(np.count_nonzero(cut_off))}
-        return counts | {"success_rate": rate, "median": float(median) if abs(median) < 1e308 else None}
-
     if entry.is_maxcut:
-        if by == "time":
+        if by not in (None, "fitness"):
             raise InputError("Max-Cut methods are compared by their cuts, and have no time")
         cuts = columns["cut"].astype(np.int64)
-        described = about(cuts, None, columns["capped"])
-        return _Sample(label, "cut", -cuts, np.inf, 0, described, entry.settings["graph_seed"])
+        described = _about(cuts, None, columns["capped"])
+        return _Sample(label, "cut", -cuts, np.inf, 0, described, graphs=entry.settings["graph_seed"])
     runs = runs_of(entry, columns)
-    rate = None if runs.success is None else float(runs.success.mean())
-    horizon, longest = runs.max_evaluations if runs.budget_hits else np.inf, int(runs.evaluations.max())
-    if by == "time" or not (by or at or rate is None):
-        times = runs.times_to_optimum
-        horizon = horizon if runs.cut_off.any() else np.inf
-        return _Sample(
-            label, f"evaluations to {goal_of(runs.stop)}", times, horizon, 0, about(times, rate, runs.cut_off)
-        )
-    if at:
-        if at not in runs.record.best_at:
-            nearest = min(runs.record.best_at, key=lambda checkpoint: abs(checkpoint - at))
-            raise InputError(f"{at:,} evaluations is not a checkpoint of best_at; the nearest is {nearest}")
-        if at > horizon:
-            raise InputError(
-                f"runs were cut off at {horizon:,} evaluations, so their fitness at {at:,} is unknown"
-            )
-        values = columns["best_so_far"][:, runs.record.best_at.index(at)]
+    if by in runs.record.measures:
+        return _by_measure(label, runs, str(by), at)
+    if by == "event":
+        return _by_time(label, runs, "meet the event", runs.times_to_event, runs.stop_reason == "budget")
+    if by == "time" or not (by or at or runs.success is None):
+        return _by_time(label, runs, goal_of(runs.stop), runs.times_to_optimum, runs.cut_off | runs.censored)
+    if by not in (None, "fitness"):
+        raise InputError(f"the measure {by} was not taken in every cell")
+    return _by_fitness(label, runs, at)
+
+
+def _about(values: NDArray, success: NDArray | None, cut_off: NDArray) -> dict[str, Any]:
+    median = statistics.quantile(values, 0.5)[0]
+    return {
+        "runs": len(values),
+        "cut_off": int(np.count_nonzero(cut_off)),
+        "success_rate": None if success is None else float(success.mean()),
+        "median": float(median) if abs(median) < 1e308 else None,
+    }
+
+
+def _by_time(label: str, runs: Runs, goal: str, times: NDArray, is_open: NDArray) -> _Sample:
+    """A run whose time `is_open` is only known to take longer than it lasted."""
+    about = _about(times, runs.success, is_open)
+    if statistics.quantile(np.where(is_open, runs.evaluations + 1.0, times), 0.5)[0] != about["median"]:
+        about["median"] = None
+    return _Sample(label, f"evaluations to {goal}", times, _horizon(runs, is_open), 0, about, is_time=True)
+
+
+def _by_measure(label: str, runs: Runs, name: str, at: int | None) -> _Sample:
+    measure, values = runs.record.measures[name], runs.measures.get(name)
+    is_cut = runs.stop_reason == "budget"
+    if values is not None and at:
+        values = values[:, _checkpoint(at, "iterations", name, measure.at, runs.iterations[is_cut])]
+    if values is None or values.ndim > 1:
+        raise InputError(f"{name} has several numbers a run; give at, or compare a measure of one number")
+    if np.isnan(values := values.astype(float)).any():
+        raise InputError(f"{name} is NaN in some runs, which have no rank")
+    title = f"{name}{f' after {at:,} iterations' if at else ''}, where the lower wins"
+    horizon = np.inf if at else _horizon(runs, is_cut)
+    return _Sample(
+        label, title, values, horizon, int(runs.evaluations.max()), _about(values, runs.success, is_cut)
+    )
+
+
+def _by_fitness(label: str, runs: Runs, at: int | None) -> _Sample:
+    is_cut = runs.stop_reason == "budget"
+    if at and runs.best_so_far is not None:
+        ends = runs.evaluations[is_cut | runs.censored]
+        values = runs.best_so_far[:, _checkpoint(at, "evaluations", "best_at", runs.record.best_at, ends)]
         measure, horizon = f"best fitness after {at:,} evaluations", np.inf
     elif runs.best_fitness is None:
         raise InputError('the best fitness was not recorded; use record = ["best"], or Record(best=True)')
     else:
-        values, measure = runs.best_fitness, "best fitness"
+        values, measure, horizon = runs.best_fitness, "best fitness", _horizon(runs, is_cut)
     values = values.astype(np.int64) if values.dtype.kind == "i" else values
-    return _Sample(label, measure, -values, horizon, longest, about(values, rate, runs.cut_off))
+    about = _about(values, runs.success, runs.cut_off)
+    return _Sample(label, measure, -values, horizon, int(runs.evaluations.max()), about)
+
+
+def _horizon(runs: Runs, is_open: NDArray) -> float:
+    return int(runs.evaluations[is_open].min()) if is_open.any() else np.inf
+
+
+def _checkpoint(at: int, unit: str, name: str, checkpoints: Sequence[int], cut_off_at: NDArray) -> int:
+    if at not in checkpoints:
+        nearest = min(checkpoints, key=lambda checkpoint: abs(checkpoint - at), default="none")
+        raise InputError(f"{at:,} {unit} is not a checkpoint of {name}; the nearest is {nearest}")
+    if (cut_off_at < at).any():
+        raise InputError(
+            f"runs were cut off at {cut_off_at.min():,} {unit}, so their value at {at:,} is unknown"
+        )
+    return checkpoints.index(at)
 
 
 def _obstacle(first: _Sample, second: _Sample) -> str:
@@ -191,8 +240,7 @@ def _obstacle(first: _Sample, second: _Sample) -> str:
 
 def _test(first: _Sample, second: _Sample) -> dict[str, Any]:
     values, horizon = [first.values, second.values], min(first.horizon, second.horizon)
-    is_time = first.measure.startswith("evaluations")
-    if is_time:
+    if first.is_time:
         # Beyond the horizon the order of the runs is unknown in one cell, so it is ignored in both.
         values = [np.where(times <= horizon, times, np.inf) for times in values]
     if first.graphs is None:
@@ -201,7 +249,7 @@ def _test(first: _Sample, second: _Sample) -> dict[str, Any]:
         effect, p_value = rank_tests.sign_test(*(cuts[: min(map(len, values))] for cuts in values))
     row = {"first": first.label, "second": second.label, "measure": first.measure, "effect": effect}
     row |= {"p_value": p_value, "within_evaluations": None if horizon == np.inf else horizon}
-    row["p_fails_more"] = _p_fails_more(values[0], values[1], effect) if is_time else 1.0
+    row["p_fails_more"] = _p_fails_more(values[0], values[1], effect) if first.is_time else 1.0
     sides = {"first": first.about, "second": second.about}
     return row | {f"{side}_{name}": sides[side][name] for name in first.about for side in sides}
 

@@ -44,6 +44,8 @@ _NOTES = {
     r"success (\%)": r"Brackets hold 95\% intervals",
     "median": "The median is of the evaluations to {}, and is missing unless half of the runs succeeded",
     "ERT": "The expected running time (ERT) is the evaluations of all runs divided by the successes",
+    r"event (\%)": "A run that the event ended neither succeeded nor failed",
+    "to event": "The median time to the event is in iterations",
     "fitness": "The fitness is the median of the best that a run found",
     "mean cut": r"Cuts are means $\pm$ standard errors",
 }
@@ -107,6 +109,12 @@ def _summary(selection: Selection, labels: Labels) -> str:
         for name in _NOTES
         if any(name in own for own in results)
     }
+    measures = [
+        name for name in series[0].cell.entry.settings.get("measures", ()) if f"mean_{name}" in rows[0]
+    ]
+    columns |= {
+        f"median {escaped(name)}": [_estimate(row, f"median_{name}") for row in rows] for name in measures
+    }
     goal = next(iter(goals)) if len(goals) == 1 else r"sample the optimum or ($\dagger$) to converge to it"
     notes = [
         _typeset(shared, formulas),
@@ -129,12 +137,22 @@ def _results(row: dict[str, Any], goals_differ: bool, shows_fitness: bool) -> di
         low, high = (_percent(row[f"success_interval_{end}"]) for end in ("low", "high"))
         dagger = r"$^\dagger$" if goals_differ and row["stop"] == "converged" else ""
         entries[r"success (\%)"] = f"{_percent(rate)} [{low}, {high}]"
-        entries["ERT"] = _number(row["expected_running_time"]) + dagger
+        entries["ERT"] = _NONE if row.get("censored") else _number(row["expected_running_time"]) + dagger
         low, high = (_number(row[f"median_to_optimum_interval_{end}"]) for end in ("low", "high"))
         entries["median"] = _NONE if median is None else f"{_number(median)} [{low}, {high}]{dagger}"
+    if (rate := row.get("event_rate")) is not None:
+        low, high = (_percent(row[f"event_interval_{end}"]) for end in ("low", "high"))
+        entries[r"event (\%)"] = f"{_percent(rate)} [{low}, {high}]"
+        entries["to event"] = _estimate(row, "median_iterations_to_event")
     if shows_fitness and (best := row.get("median_best_fitness")) is not None:
         entries["fitness"] = _scientific(f"{Decimal(best) if isinstance(best, int) else best:.8g}")
     return entries
+
+
+def _estimate(row: dict[str, Any], name: str) -> str:
+    values = (row.get(key) for key in (name, f"{name}_interval_low", f"{name}_interval_high"))
+    value, low, high = (_NONE if each is None else _scientific(f"{each:.6g}") for each in values)
+    return value if value == _NONE else f"{value} [{low}, {high}]"
 
 
 def _tests(table: pd.DataFrame, labels: Labels) -> str:
@@ -203,7 +221,7 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
 
 
 def _side(heading: str, entries: list[str]) -> str:
-    if max(map(len, entries)) > 24 and heading not in _NOTES:
+    if max(map(len, entries)) > 24 and heading not in _NOTES and not heading.startswith("median "):
         return r"p{0.26\linewidth}"
     return "l" if heading in (*NAMES, "first", "second", "better") else "r"
 

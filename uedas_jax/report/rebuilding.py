@@ -14,8 +14,12 @@ from uedas_jax.theory.sizing import guaranteed_size
 
 def options_of(entry: Entry, kind: str) -> dict[str, Any]:
     """Those of the "problem" or of the "algorithm"."""
-    listing = catalog.problem_options if kind == "problem" else catalog.algorithm_options
-    known = listing(entry.parameters[kind])
+    name = entry.parameters[kind]
+    if kind == "algorithm":
+        known = [*catalog.algorithm_options(name)]
+    else:  # without loading a user's fitness, whose file may be gone
+        known = [*catalog.problem_options(catalog.OWN_FITNESS if ":" in name else name)]
+        known += entry.settings.get("arguments", [])
     return {name: value for name, value in entry.parameters.items() if name in known}
 
 

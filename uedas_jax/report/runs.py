@@ -39,7 +39,7 @@ def plot_ecdf(
         targets: Fitness values to reach instead, over which the share is averaged. They need `best_at`.
             "auto" puts 51 where the runs spend their time, and is the default if the optimum is unknown.
         until: "convergence" counts a run when it converges, to an optimum or not. That is the default
-            only where there is neither an optimum nor a recorded curve.
+            only where there is neither an optimum nor a recorded curve. "event" waits for `stop_when`.
         log: The logarithmic axes: "x", "y", "xy" or "none". By default they suit the figure.
         ax: Axes to draw all series into, or one for each problem.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
@@ -73,6 +73,18 @@ def plot_variance(
 ) -> Figure:
     """The median sampling variance against iterations, in a central `band` of the runs. See `plot_ecdf`."""
     return draw_progress(anytime.variance(_series(results, ax, labels), band), band, log, ax)
+
+
+def plot_measure(
+    *results: Results,
+    name: str,
+    band: float = 0.5,
+    log: str | None = None,
+    ax: Ax = None,
+    labels: Labels = None,
+) -> Figure:
+    """The median and the mean of a `Measure` against iterations, in a central `band`. See `plot_ecdf`."""
+    return draw_progress(anytime.measured(_series(results, ax, labels), name, band), band, log, ax)
 
 
 def plot_runtimes(
@@ -149,6 +161,8 @@ def draw_progress(table: pd.DataFrame, band: float, log: str | None = None, ax: 
 
     def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
         _draw_band(axes, points[time], points, style)
+        if "mean" in points:
+            axes.plot(points[time], points["mean"], "--", color=axes.lines[-1].get_color(), linewidth=1)
         if (last := points.iloc[-1]).cut_off:
             mark(axes, CUT_OFF, last[time], last["median"])
 
@@ -211,4 +225,6 @@ def _draw_band(axes: Axes, x: pd.Series, points: pd.DataFrame, style: dict[str, 
 def _spread_label(table: pd.DataFrame, band: float) -> str:
     measure = max(table.measure.unique(), key=len)
     spread = "quartiles" if band == 0.5 else f"central {100 * band:g}%"
+    if "mean" in table:  # a user's own name keeps its letter case
+        return f"{measure}\n(median and {spread}; mean dashed)"
     return f"{measure[0].upper()}{measure[1:]}\n(median and {spread})"

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from uedas_jax.checks import InputError, one_of
-from uedas_jax.results.columns import CURVES, STOP_REASONS, Columns, columns_of
+from uedas_jax.results.columns import MEASURE, STOP_REASONS, Columns, columns_of
+from uedas_jax.results.record import CURVES
 from uedas_jax.results.runs import Runs
-from uedas_jax.store.entries import Entry, runs_of
+from uedas_jax.store.entries import GOALS, Entry, runs_of
 from uedas_jax.store.reading import Store
 from uedas_jax.store.summaries import summary_row
 
@@ -73,7 +74,9 @@ class Selection:
         return Selection(cells)
 
     def read(self, curve: str | None = None) -> Iterator[tuple[Entry, Columns]]:
-        if curve and not all(entry.settings.get(CURVES[curve]) for entry in self.entries):
+        if curve and not all(curve in entry.curves for entry in self.entries):
+            if curve not in CURVES:
+                raise NothingToDraw(f"not all cells have a measure {curve!r} that is taken at checkpoints")
             raise NothingToDraw(
                 f"no {curve} curves were recorded. Put {CURVES[curve]} = [10, 100, 1000] or the like at the "
                 f"top of the sweep file, or simulate with record=Record({CURVES[curve]}=[…])"
@@ -127,8 +130,13 @@ def _cells(results: Results) -> Iterator[StoredCell]:
 def _simulated(runs: Runs, name: str) -> StoredCell:
     settings: dict[str, Any] = {"stop": runs.stop, "max_evaluations": runs.max_evaluations, "record": []}
     settings |= {"n": None} | {field: getattr(runs.record, field) for field in CURVES.values()}
-    entry = Entry("", {"algorithm": name, "problem": runs.problem}, [{}], settings, runs.seed, len(runs))
-    columns = columns_of(vars(runs), curves=True)
+    for key, measure in runs.record.measures.items():
+        shape = runs.measures[key].shape[2 if measure.at else 1 :]
+        settings.setdefault("measures", {})[key] = measure.description("unknown:function", shape)
+    goals = {name: runs.about[name] for name in GOALS if name in runs.about}
+    parameters = {"algorithm": name, "problem": runs.problem} | goals
+    entry = Entry("", parameters, [{}], settings | goals, runs.seed, len(runs))
+    columns = columns_of(runs.arrays, curves=True)
     return StoredCell(entry, lambda entries, curve: ((entry, columns) for entry in entries))
 
 
@@ -166,7 +174,8 @@ def _loaded(frame: pd.DataFrame) -> Iterator[StoredCell]:
 
 def _column(rows: pd.DataFrame, name: str, stored: np.ndarray) -> np.ndarray:
     """The frame's own values, which the user may have changed."""
-    if name not in rows or name in CURVES:
+    name = name.removeprefix(MEASURE)
+    if name not in rows or stored.ndim > 1:
         return stored[rows["run"].to_numpy()]
     if name == "stop_reason":
         return pd.Index(STOP_REASONS).get_indexer(rows[name])

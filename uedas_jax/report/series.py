@@ -9,7 +9,7 @@ from uedas_jax.checks import InputError, one_of
 from uedas_jax.report.rebuilding import options_of
 from uedas_jax.report.selection import Selection, StoredCell, value_text
 from uedas_jax.results.columns import Columns
-from uedas_jax.store.entries import Entry
+from uedas_jax.store.entries import GOALS, Entry
 from uedas_jax.store.reading import RULES
 
 Labels = Sequence[str] | Mapping[str, str] | None
@@ -90,7 +90,9 @@ def describe(choices: Mapping[str, Any]) -> str:
 def _task(entry: Entry) -> dict[str, Any]:
     if entry.is_maxcut:
         return {name: entry.parameters[name] for name in ("n", "p")}
-    return {"problem": entry.parameters["problem"]} | (options_of(entry, "problem") if entry.id else {})
+    options = options_of(entry, "problem") if entry.id else {}
+    goals = {name: entry.settings[name] for name in GOALS if name in entry.settings}
+    return {"problem": entry.parameters["problem"]} | options | goals
 
 
 def formulas_of(series: Iterable[Series]) -> list[str]:

@@ -87,7 +87,8 @@ def plot_scaling(
     """
     table, divisor = SweepTable.of(results), None if divide_by is None else Expression(str(divide_by))
     usual = ["median_evaluations_to_optimum", "expected_running_time"]
-    for measure in usual if y is None and table.measure(None) == "success_rate" else [table.measure(y)]:
+    defaults = {"success_rate": usual, "event_rate": ["median_iterations_to_event", *usual]}
+    for measure in [table.measure(y)] if y else defaults.get(table.measure(None), [table.measure(None)]):
         shown = [(part, curves) for part in _by_problem(table, "n", ax) if (curves := _over_n(part))]
         if any(_slope(own.over_n(measure, divisor)) for _, curves in shown for own in curves.values()):
             break
@@ -140,7 +141,7 @@ def plot_heatmap(
     figure, grid = panels.grid(len(shown), ax)
     titles = renamed((own.title() for own, *_ in shown), labels)
     values = table.rows[y].astype(float)
-    scale = Normalize(0, 1) if y == "success_rate" else Normalize(values.min(), values.max())
+    scale = Normalize(0, 1) if y.endswith("_rate") else Normalize(values.min(), values.max())
     if "y" in panels.logarithmic(log, ""):
         if not (values > 0).any():
             raise _needs("a logarithmic heatmap", "a result above 0")

@@ -19,11 +19,12 @@ from uedas_jax.store.entries import Entry
 
 _INTERVALS = {
     "success_rate": "success_interval",
+    "event_rate": "event_interval",
     "median_evaluations": "median_interval",
     "median_evaluations_to_convergence": "median_interval",
     "median_evaluations_to_optimum": "median_to_optimum_interval",
 }
-_USUAL_MEASURES = ("success_rate", "mean_cut", "median_best_fitness")
+_USUAL_MEASURES = ("event_rate", "success_rate", "mean_cut", "median_best_fitness")
 # Each time's name: where runs stop at convergence, where they stop at an optimum, and where they do both.
 _GOALS = (goal_of("converged"), goal_of("optimum"), "reach the optimum")
 _TIMES = {
@@ -110,7 +111,12 @@ class SweepTable:
 
     def axis_label(self, y: str) -> str:
         """What the result `y` measures in these cells."""
+        if y == "success_rate" and self._censored().any():
+            return "success rate before the event"
         return _TIMES[y][self._goal()] if y in _TIMES else y.replace("_", " ")
+
+    def _censored(self) -> pd.Series:
+        return self.rows.get("censored", 0 * self.rows.runs).fillna(0)
 
     def cautions(self, y: str, panel: "SweepTable") -> list[str]:
         """What the label of a series of times must add, lest it seem faster than it is."""
@@ -128,7 +134,8 @@ class SweepTable:
     def marks(self, y: str) -> dict[str, pd.Series]:
         """Which cells had runs cut off and, if `y` is a time, which had runs that failed otherwise."""
         failures = self.rows.runs * (1 - self.rows.get("success_rate", np.nan * self.rows.runs).astype(float))
-        return {CUT_OFF: self.rows.cut_off > 0, FAILED: (failures > self.rows.cut_off + 0.5) & (y in _TIMES)}
+        has_failed = failures > self.rows.cut_off + self._censored() + 0.5
+        return {CUT_OFF: self.rows.cut_off > 0, FAILED: has_failed & (y in _TIMES)}
 
     def points(self, x: str, y: str) -> pd.DataFrame:
         """Columns x, y, low and high (the 95% interval, if any), the bounds and the marks, in order of x."""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from uedas_jax.checks import InputError, output_path
 from uedas_jax.files import replacing
 from uedas_jax.numerics.streams import STREAM_VERSION
-from uedas_jax.results.columns import STOP_REASONS, columns_of, frame_of
+from uedas_jax.results.columns import MEASURE, STOP_REASONS, columns_of, frame_of
 from uedas_jax.results.record import Record
 
 if TYPE_CHECKING:
@@ -38,10 +38,11 @@ class Runs:
             the optimum is unknown.
         evaluations_to_optimum: Under stop="budget", the evaluations until an optimum was first sampled,
             or the whole budget if none was.
+        iterations_to_event: With `stop_when`, the iteration after which it held, or inf.
         stage: For `SmartRestart`, the stage, from 0, that first sampled an optimum, or else the last.
         stage_size: The size in that stage.
 
-    The fields from `best_fitness` on are None unless the `Record` asked for them.
+    The fields that `Record` describes are None unless it asked for them.
     """
 
     algorithm: str
@@ -68,6 +69,10 @@ class Runs:
     frequencies: NDArray | None = None  # [runs, frequencies_at, n]
     variance: NDArray | None = None  # [runs, variance_at]
     border_hits: NDArray | None = None  # [runs, lower and upper]
+    measures: dict[str, NDArray] = dataclasses.field(default_factory=dict)
+    iterations_to_event: NDArray | None = None
+    stop_when: str | None = None  # the function's name
+    target: float | None = None
 
     def __len__(self) -> int:
         return len(self.iterations)
@@ -77,7 +82,7 @@ class Runs:
 
     @functools.cached_property
     def stop_reason(self) -> NDArray:
-        """Why each run ended: "converged", "optimum" or "budget"."""
+        """Why each run ended: "converged", "optimum", "budget" or "event"."""
         return np.array(STOP_REASONS)[self.stop_codes]
 
     @property
@@ -87,9 +92,16 @@ class Runs:
     @property
     def cut_off(self) -> NDArray:
         """Whether the budget ended a run that was still waiting for convergence or an optimum."""
+        at_budget = self.stop_codes == STOP_REASONS.index("budget")
         if self.stop == "budget":
-            return np.zeros(len(self), bool) if self.success is None else ~self.success
-        return self.stop_codes == STOP_REASONS.index("budget")
+            return np.zeros(len(self), bool) if self.success is None else at_budget & ~self.success
+        return at_budget
+
+    @property
+    def censored(self) -> NDArray:
+        """Whether `stop_when` ended a run before it succeeded or failed, so that its time is unknown."""
+        at_event = self.stop_codes == STOP_REASONS.index("event")
+        return at_event if self.success is None else at_event & ~self.success
 
     @property
     def times_to_optimum(self) -> NDArray:
@@ -104,7 +116,14 @@ class Runs:
         """Evaluations until the frequencies converged, to an optimum or not; inf if they never did."""
         if self.stop != "converged":
             raise InputError('times to convergence are measured under stop="converged" only')
-        return np.where(self.cut_off, np.inf, self.evaluations)
+        return np.where(self.cut_off | self.censored, np.inf, self.evaluations)
+
+    @property
+    def times_to_event(self) -> NDArray:
+        """Evaluations until `stop_when` held; inf if it never did."""
+        if self.iterations_to_event is None:
+            raise InputError("times to the event are measured with stop_when only")
+        return np.where(np.isfinite(self.iterations_to_event), self.evaluations, np.inf)
 
     @property
     def runtimes(self) -> NDArray:
@@ -115,7 +134,7 @@ class Runs:
         """A quantile of the `runtimes` and its interval. None stands for a value that the runs leave open."""
         from uedas_jax.results.summary import quantile
 
-        return quantile(self.runtimes, level, confidence)
+        return quantile(self, self.runtimes, level, confidence)
 
     def summary(self, confidence: float = 0.95) -> dict[str, Any]:
         """The success rate with its Clopper–Pearson interval, and runtime statistics.
@@ -132,7 +151,14 @@ class Runs:
     def about(self) -> dict[str, Any]:
         """What was simulated, and where."""
         names = "algorithm", "problem", "seed", "first_run", "stop", "max_evaluations", "device", "backend"
-        return {name: getattr(self, name) for name in names} | {"stream_version": STREAM_VERSION}
+        chosen = [name for name in ("stop_when", "target") if getattr(self, name) is not None]
+        return {name: getattr(self, name) for name in (*names, *chosen)} | {"stream_version": STREAM_VERSION}
+
+    @property
+    def arrays(self) -> dict[str, NDArray]:
+        """The fields with an entry a run, the measures among them."""
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return own | {MEASURE + name: values for name, values in self.measures.items()}
 
     def to_frame(self) -> "pd.DataFrame":
         """A row a run, with every field that is one number for each."""
@@ -140,14 +166,14 @@ class Runs:
 
         unknown = pd.array([None] * len(self), "boolean") if self.success is None else None
         leading = {"run": self.first_run + np.arange(len(self)), "success": unknown}
-        return frame_of(leading | columns_of(vars(self)))
+        return frame_of(leading | columns_of(self.arrays))
 
     def save(self, path: str | Path) -> None:
         """Write `to_frame` to a .csv file, or every array with its checkpoints and `about` to a .npz file."""
-        path = check_results_path(path, self.record)
-        arrays = {
-            name: _storable(value) for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
+        has_arrays = any(values.ndim > 1 for values in self.measures.values())
+        path = check_results_path(path, self.record.needs_arrays or has_arrays)
+        arrays = {name.replace(MEASURE, "measure_"): _storable(value) for name, value in self.arrays.items()}
+        arrays["stop_reason"] = self.stop_reason
         if path.suffix.lower() == ".csv":
             frame = dataclasses.replace(self, best_fitness=arrays.get("best_fitness")).to_frame()
             with replacing(path) as part:
@@ -156,9 +182,12 @@ class Runs:
         checkpoints = {
             name: value for name, value in vars(self.record).items() if name.endswith("_at") and value
         }
+        checkpoints |= {f"measure_{name}_at": own.at for name, own in self.record.measures.items() if own.at}
         contents: dict[str, Any] = arrays | checkpoints | self.about
+        if not isinstance(self.target, float | None):
+            contents["target"] = _storable(np.array(self.target))
         with replacing(path) as part, part.open("wb") as file:
-            np.savez_compressed(file, stop_reason=self.stop_reason, **contents)
+            np.savez_compressed(file, **contents)
 
 
 def cut_off_note(results: Sequence[Runs], remedy: str = "max_evaluations") -> str:
@@ -181,9 +210,9 @@ def warn_of_cut_offs(results: Sequence[Runs]) -> None:
         warnings.warn(message, CutOffWarning, stacklevel=3)
 
 
-def check_results_path(path: str | Path | None, record: Record) -> Path:
-    if path is None or (record.needs_arrays and Path(path).suffix.lower() != ".npz"):
-        raise InputError("recorded frequencies, variances and curves need a file to go to: --out FILE.npz")
+def check_results_path(path: str | Path | None, needs_arrays: bool) -> Path:
+    if path is None or (needs_arrays and Path(path).suffix.lower() != ".npz"):
+        raise InputError("recorded frequencies, curves and other arrays need a file to go to: --out FILE.npz")
     return output_path(path, "results format", (".csv", ".npz"))
 
 

@@ -21,7 +21,9 @@ def clopper_pearson(successes: int, runs: int, confidence: float = 0.95) -> Inte
     return float(low), float(high)
 
 
-def quantile(times: NDArray, level: float, confidence: float = 0.95) -> tuple[float, Interval]:
+def quantile(
+    times: NDArray, level: float, confidence: float = 0.95, least: float = 0
+) -> tuple[float, Interval]:
     """The least time by which `level` of the runs had finished, and its distribution-free interval.
 
     A value is infinite where too few runs finished, or there are too few runs, to determine it.
@@ -30,7 +32,7 @@ def quantile(times: NDArray, level: float, confidence: float = 0.95) -> tuple[fl
     low, high = _interval_ranks(count, level, _tail(confidence))
     middle = max(math.ceil(round(level * count, 6)) - 1, 0)
     value, lowest, highest = np.sort(times).take([middle, low, high], mode="clip").tolist()
-    return value, (lowest if low >= 0 else 0.0, highest if high < count else math.inf)
+    return value, (lowest if low >= 0 else float(least), highest if high < count else math.inf)
 
 
 def ratio_of_sums(costs: NDArray, gains: NDArray, confidence: float = 0.95) -> tuple[float, Interval]:

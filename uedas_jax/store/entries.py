@@ -1,14 +1,17 @@
 """What a store knows about a cell, and the columns that hold its runs."""
 
 import functools
+import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from uedas_jax.results.columns import CURVES, Columns, fields_of
-from uedas_jax.results.record import Record
+from uedas_jax.results.columns import MEASURE, Columns, fields_of, with_measures
+from uedas_jax.results.record import BUILT_INS, CURVES, SWITCHES, Measure, Record
 from uedas_jax.results.runs import Runs
 
-RECORDS = ("best", "border_hits")
+GOALS = ("stop_when", "target")  # settings that a cell has only if they were given
+RECORDS = tuple(name for name in SWITCHES if BUILT_INS[name].columns)  # those that a store can hold
 
 
 @dataclass
@@ -39,8 +42,22 @@ class Entry:
 
     @property
     def record(self) -> Record:
+        """Its measures only name their functions."""
         checkpoints = ((name, tuple(self.settings.get(name, ()))) for name in CURVES.values())
-        return _record(*((name, True) for name in self.settings["record"]), *checkpoints)
+        switches = ((name, True) for name in self.settings["record"])
+        return _record(json.dumps(self.settings.get("measures", {})), *switches, *checkpoints)
+
+    @property
+    def curves(self) -> dict[str, int]:
+        """What is stored with several numbers a run, and how many: built-in curves, and such measures."""
+        sizes = {name: len(self.settings[at]) for name, at in CURVES.items() if self.settings.get(at)}
+        for name, measure in self.settings.get("measures", {}).items():
+            if measure["at"] or measure["shape"]:
+                sizes[name] = max(len(measure["at"]), 1) * math.prod(measure["shape"])
+        return sizes
+
+    def column_of(self, curve: str) -> str:
+        return MEASURE + curve if curve in self.settings.get("measures", ()) else curve
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -69,8 +86,10 @@ class Plan:
 
 
 @functools.lru_cache(maxsize=256)
-def _record(*requests: tuple[str, Any]) -> Record:
-    return Record(**dict(requests))
+def _record(measures: str, *requests: tuple[str, Any]) -> Record:
+    described = json.loads(measures).items()
+    own = {name: Measure(each["function"], at=each["at"], over=each["over"]) for name, each in described}
+    return Record(**dict(requests), measures=own)
 
 
 def runs_of(entry: Entry, columns: Columns) -> Runs:
@@ -85,5 +104,7 @@ def runs_of(entry: Entry, columns: Columns) -> Runs:
         device="",
         backend="",
         record=entry.record,
-        **fields_of(columns),
+        stop_when=entry.settings.get("stop_when"),
+        target=entry.settings.get("target"),
+        **with_measures(fields_of(columns)),
     )

@@ -11,7 +11,7 @@ from uedas_jax.checks import InputError
 from uedas_jax.numerics.streams import STREAM_VERSION
 from uedas_jax.store.entries import Entry, Plan
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
 _KEYS = {"stream_version": int, "seed": int, "study": dict, "earlier_studies": list}
 _KEYS |= {"contents": dict, "machines": list}

@@ -62,8 +62,9 @@ def encode(cells: list[str], counts: list[int], columns: Columns, about: Mapping
 def _to_arrow(values: NDArray) -> pa.Array:
     if values.ndim == 2 and values.dtype == np.uint8:
         return pa.Array.from_buffers(pa.binary(values.shape[1]), len(values), [None, pa.py_buffer(values)])
-    if values.ndim == 2:
-        return pa.FixedSizeListArray.from_arrays(_to_arrow(values.ravel()), values.shape[1])
+    if values.ndim > 1:
+        entries = _to_arrow(values.reshape(-1, *values.shape[2:]))
+        return pa.FixedSizeListArray.from_arrays(entries, values.shape[1])
     # Integers beyond 64 bits are kept as hexadecimal text, which has no limit on its length.
     return pa.array(list(map(hex, values)) if values.dtype == object else values)
 
@@ -87,9 +88,12 @@ def listing(path: Path, stream_version: int, names: list[str]) -> Listing | None
     return Listing(about, pieces, _read(file, names))
 
 
-def decode(path: Path, left_out: Collection[str] = ()) -> Columns:
+def decode(path: Path, curves: Collection[str] = ()) -> Columns:
+    """Of the columns with several numbers a row, only these."""
     with parquet.ParquetFile(path) as file:
-        return _read(file, [name for name in file.schema_arrow.names if name not in ("cell", *left_out)])
+        lists = {each.name for each in file.schema_arrow if pa.types.is_fixed_size_list(each.type)}
+        left_out = {"cell", *lists.difference(curves)}
+        return _read(file, [name for name in file.schema_arrow.names if name not in left_out])
 
 
 def _read(file: parquet.ParquetFile, names: list[str]) -> Columns:
@@ -102,7 +106,8 @@ def _to_numpy(column: pa.Array) -> NDArray:
         size = len(column) * column.type.byte_width
         return np.frombuffer(column.buffers()[1], np.uint8, size).reshape(len(column), -1)
     if pa.types.is_fixed_size_list(column.type):
-        return _to_numpy(column.flatten()).reshape(len(column), -1)
+        entries = _to_numpy(column.flatten())
+        return entries.reshape(len(column), -1, *entries.shape[1:])
     if pa.types.is_dictionary(column.type):
         codes = np.array([STOP_REASONS.index(reason) for reason in column.dictionary.to_pylist()], np.int8)
         return codes[column.indices.to_numpy()]

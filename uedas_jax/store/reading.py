@@ -15,16 +15,17 @@ from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.results import ranges
-from uedas_jax.results.columns import CURVES, Columns, frame_of
+from uedas_jax.results.columns import Columns, frame_of
 from uedas_jax.results.ranges import NO_RUNS, Ranges
+from uedas_jax.results.record import CURVES
 from uedas_jax.store import parquet_files
-from uedas_jax.store.entries import Entry
+from uedas_jax.store.entries import GOALS, Entry
 from uedas_jax.store.faults import known_fault
 from uedas_jax.store.manifests import PIECES, read_manifest
 from uedas_jax.store.parquet_files import Piece
 from uedas_jax.store.summaries import summary_row
 
-RULES = ("stop", "max_evaluations", "record")
+RULES = ("stop", "max_evaluations", "record", *GOALS)
 _RUNS_AT_ONCE = 2**21
 _FRAME_ROWS = 2**17
 
@@ -40,8 +41,9 @@ def load(
         summary: Give a row for each finished cell, as in summary.csv, instead of a row for each run.
         everything: Also give the cells and runs that only earlier studies asked for. The columns `stop`,
             `max_evaluations` and `record` then tell cells of equal parameters apart.
-        curve: "best_so_far" or "variance": give a row for each run and checkpoint, with the curve in a
-            column of this name and the checkpoint in `best_at` or `variance_at`.
+        curve: "best_so_far", "variance", or a measure with several numbers a run: give a row for each of
+            them, in a column of this name. The checkpoint is in `best_at`, `variance_at` or NAME_at, and
+            the place in a flattened array in NAME_index.
 
     Example:
         >>> load("results").groupby("m").success.mean()
@@ -151,7 +153,7 @@ class Store:
         group: list[Entry] = []
         held = 0
         for entry in entries:
-            size = entry.runs * (1 + sum(len(_checkpoints(entry, name)) for name in curves))
+            size = entry.runs * (1 + sum(entry.curves.get(name, 0) for name in curves))
             if held + size > _RUNS_AT_ONCE:
                 yield from self._read_together(group, curves)
                 group, held = [], 0
@@ -169,7 +171,9 @@ class Store:
                     wanted[path].append((entry, piece))
         found: dict[str, Columns] = defaultdict(dict)
         for path, places in wanted.items():
-            table = parquet_files.decode(path, left_out=CURVES.keys() - curves)
+            table = parquet_files.decode(
+                path, {entry.column_of(name) for entry, _ in places for name in curves}
+            )
             numbers, table = table.pop("run"), {name: _narrowed(values) for name, values in table.items()}
             for entry, piece in places:
                 columns, runs = found[entry.id], numbers[piece.rows]
@@ -198,10 +202,14 @@ class Store:
         blank = dict.fromkeys(name for names in dict.fromkeys(map(tuple, rows)) for name in names)
         return [blank | row for row in rows]
 
+    def curve_named(self, name: str) -> str:
+        known = {curve: None for entry in self.entries for curve in (*CURVES, *entry.curves)}
+        return name if name in known else one_of("curve", name.replace("-", "_"), known)
+
     def frames(self, most_runs: int | None = None, curve: str | None = None) -> Iterator[pd.DataFrame]:
         """A row for each stored run below `most_runs`, or for each point of its curve, a part at a time."""
-        curve = curve and one_of("curve", curve, CURVES)
-        if curve and not any(_checkpoints(entry, curve) for entry in self.entries):
+        curve = curve and self.curve_named(curve)
+        if curve and not any(curve in entry.curves for entry in self.entries):
             raise InputError(
                 f"{self.folder} has no {curve} curves; add a line such as "
                 f"{CURVES[curve]} = [10, 100, 1000] to the top of the sweep file, and sweep again"
@@ -218,10 +226,10 @@ class Store:
     def _slices(self, most_runs: int | None, curve: str | None) -> Iterator[tuple[Any, Columns]]:
         """Parts of cells, each after a key that is equal for those that go into one frame."""
         places, rows = {entry.id: place for place, entry in enumerate(self.entries)}, 0
-        wanted = (entry for entry in self.entries if not curve or _checkpoints(entry, curve))
+        wanted = (entry for entry in self.entries if not curve or curve in entry.curves)
         for entry, columns in self.read(filter(self.is_started, wanted), curve):
             types = {name: _full_type(values) for name, values in columns.items()}
-            size, end = _FRAME_ROWS // max(1, len(_checkpoints(entry, curve))), most_runs or entry.runs
+            size, end = max(1, _FRAME_ROWS // entry.curves.get(curve or "", 1)), most_runs or entry.runs
             for start in range(0, min(end, entry.runs), size):
                 runs = np.arange(start, min(start + size, end, entry.runs))
                 runs = runs[ranges.contains(self.all_stored(entry), runs)]
@@ -229,21 +237,22 @@ class Store:
                     continue
                 part = {"entry": np.full(len(runs), places[entry.id]), "run": runs}
                 part |= {name: columns[name][runs] for name in columns}
-                part = _by_checkpoint(part, curve, _checkpoints(entry, curve)) if curve else part
-                yield (rows // _FRAME_ROWS, types), part
+                part = _by_number(part, entry, curve) if curve else part
+                yield (rows // _FRAME_ROWS, types, list(part)), part
                 rows += len(part["run"])
 
 
-def _by_checkpoint(columns: Columns, curve: str, checkpoints: list[int]) -> Columns:
-    repeated = {name: values.repeat(len(checkpoints)) for name, values in columns.items() if name != curve}
-    return repeated | {
-        CURVES[curve]: np.tile(checkpoints, len(columns[curve])),
-        curve: columns[curve].ravel(),
-    }
-
-
-def _checkpoints(entry: Entry, curve: str | None) -> list[int]:
-    return entry.settings.get(CURVES[curve], []) if curve else []
+def _by_number(columns: Columns, entry: Entry, curve: str) -> Columns:
+    """With a row for each number of the curve."""
+    name, size, checkpoints = entry.column_of(curve), entry.curves[curve], entry.record.checkpoints_of(curve)
+    values, each = columns[name], size // max(len(checkpoints), 1)
+    rows = {other: own.repeat(size) for other, own in columns.items() if other != name}
+    if checkpoints:
+        at = CURVES[curve] if name == curve else f"{curve}_at"
+        rows[at] = np.tile(np.repeat(checkpoints, each), len(values))
+    if values.ndim > (2 if checkpoints else 1):
+        rows[f"{curve}_index"] = np.arange(values.size) % each
+    return rows | {name: values.ravel()}
 
 
 def _narrowed(values: NDArray) -> NDArray:

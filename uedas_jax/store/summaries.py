@@ -24,5 +24,5 @@ def summary_row(entry: Entry, columns: Columns) -> dict[str, Any]:
         else:
             row[name] = value
     # The bounds are for runs that may take as long as they need.
-    bounds = {} if row["budget_hits"] else entry.bounds
+    bounds = {} if row["budget_hits"] or row.get("censored") else entry.bounds
     return row | {name: bounds.get(name) for name in ("lower_bound", "paper_bound")}

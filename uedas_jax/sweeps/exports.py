@@ -128,7 +128,7 @@ def _replays(cell: Cell, stored: Columns, recorded_at: Sequence[int]) -> Iterato
         (runs,) = simulate_cells([part], record=record, warn=False)
         # A run that starts converged draws a sample only when its best is recorded.
         began = stored["iterations"][first : first + size] > 0
-        for name, values in columns_of(vars(runs)).items():
+        for name, values in columns_of(runs.arrays).items():
             if name in stored and (values != stored[name][first : first + size])[began].any():
                 raise InputError(
                     f"replaying {cell.algorithm!r} on {cell.problem!r} gave other {name} than are stored. "
