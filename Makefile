@@ -21,7 +21,7 @@ minimums = $(shell sed -nE '/^dependencies/,/^]/s/^ *"(.+)>=(.+)",$$/\1==\2/p' p
 install = $(BIN)/pip install --quiet --no-compile --editable ".$(if $(strip $1),[$(strip $1)])" "jax$(JAX)" "numpy$(NUMPY)" $(if $(OLDEST),$(minimums))
 with_accelerator = $1$(if $(ACCELERATOR),$(comma)$(ACCELERATOR))
 
-.PHONY: figures test lint test-all benchmark gpu-check
+.PHONY: figures test lint test-all benchmark gpu-check cluster-check
 
 figures: $(VENV)/.base
 	$(BIN)/uedas reproduce --out figures
@@ -54,6 +54,10 @@ gpu-check:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12) and "Python 3.12 or later is needed: make gpu-check PYTHON=python3.12")'
 	$(MAKE) .venv-gpu/.gpu-check VENV=.venv-gpu ACCELERATOR= JAX="==0.11.2"
 	.venv-gpu/bin/python benchmarks/gpu_check.py $(CHECK)
+
+# Needs root and Debian's packages: apt install slurmctld slurmd slurm-client munge iproute2
+cluster-check: $(VENV)/.base
+	PATH="$(abspath $(BIN)):$$PATH" benchmarks/one_node_slurm.sh python benchmarks/cluster_check.py
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
