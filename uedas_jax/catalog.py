@@ -137,6 +137,9 @@ def _custom(
     name: str,
     n: Length,
     optimum: KnownOptimum = None,
+    tolerance: Annotated[
+        float | None, Option("How far below the optimum your fitness still counts; 0 is exact.")
+    ] = None,
     is_optimal: Annotated[
         str | None, Option("A module:function that says whether an individual is optimal.", "text")
     ] = None,
@@ -148,4 +151,6 @@ def _custom(
     ] = False,
 ) -> Problem:
     judge = None if is_optimal is None else load(is_optimal, "function")
-    return Custom(load(name, "fitness"), n, optimum, key=key, is_optimal=judge, python=python)
+    return Custom(
+        load(name, "fitness"), n, optimum, tolerance=tolerance, key=key, is_optimal=judge, python=python
+    )

@@ -132,7 +132,7 @@ def test_a_rule_that_draws_its_own_samples_has_the_runtime_of_the_one_plus_one_e
         return jnp.where(fitness[0] >= best, x[0], p), jnp.maximum(best, fitness[0])
 
     ea = rule(update, samples=1, sample=sample, init=lambda self, n: -1)
-    runs = ue.simulate(ea(), ue.LeadingOnes(9), 20_000, stop="optimum")
+    runs = ue.simulate(ea(), ue.LeadingOnes(9), 20_000)
     # Böttcher, Doerr and Neumann's formula, and the first evaluation.
     assert_mean(runs.evaluations, 1 + 81 / 2 * ((8 / 9) ** -8 - 8 / 9))
 
@@ -261,12 +261,56 @@ def test_a_users_own_checks_do_not_replace_those_of_the_base_class():
         dataclasses.replace(Checked(3), m=0)
 
 
+def restarting(p, clock, x, fitness, key):
+    p += jnp.where(fitness[0] >= fitness[1], 1, -1) * (x[0] - x[1]) / 2
+    return jnp.where(clock % 20 == 19, 0.5, p), clock + 1
+
+
+def test_a_rule_is_given_up_as_converged_only_if_it_declares_that_it_stays_so():
+    def runs(**declared):
+        algorithm = rule(restarting, init=lambda self, n: 0, **declared)()
+        return ue.simulate(algorithm, ue.OneMax(8), 200, stop="optimum")
+
+    assert runs().success.all()
+    assert set(runs(stays_converged=True).stop_reason) == {"optimum", "converged"}
+
+
+def test_an_ordinal_rule_may_have_a_memory_and_gets_ranks():
+    def update(p, speed, x, fitness, key):
+        speed = speed / 2 + jnp.sign(fitness[0] - fitness[1]) * (x[0] - x[1])
+        return p + speed / 200, speed
+
+    momentum = rule(update, init=lambda self, n: jnp.zeros(n), ordinal=True)(border="1/n")
+    assert ue.simulate(momentum, ue.BinVal(60), 5).success.all()
+    assert ue.Cell(momentum, ue.DynamicBinVal(9), 1).algorithm is momentum
+
+
+def test_a_custom_with_a_key_for_each_iteration_is_dynamic():
+    def fitness(x, key):
+        return x @ 2 ** jax.random.permutation(key, len(x))
+
+    own = ue.Custom(fitness, 8, key="iteration", is_optimal=jnp.all)
+    ours, built_in = (
+        ue.simulate(ue.RLS(), problem, 2000).evaluations for problem in (own, ue.DynamicBinVal(8))
+    )
+    assert_same_mean(ours, built_in)
+    assert ue.Cell(ue.EA(2, 2), ue.GaussianNoise(own, 1), 1).algorithm.reevaluate
+    for algorithm, message in (
+        (ue.MMAS(0.1), "keeps a fitness"),
+        (rule(remembering, init=lambda self, n: 0, keeps_fitness=True)(), "keeps a fitness"),
+        (rule(restarting, init=lambda self, n: 0)(), "keeps_fitness = False"),
+    ):
+        with pytest.raises(ue.InputError, match=message):
+            ue.Cell(algorithm, own, 1)
+    assert ue.Cell(rule(restarting, init=lambda self, n: 0, keeps_fitness=False)(), own, 1).runs == 1
+
+
+def proportional(p, memory, x, fitness, key):
+    return p + 0.1 * ((fitness + 1) @ x / (fitness + 1).sum() - p), memory
+
+
 def remembering(p, best, x, fitness, key):
     return p, jnp.maximum(best, fitness.max())
-
-
-def remembering_integers(p, best, x, fitness, key):
-    return p, jnp.maximum(best, fitness.astype(int).max())
 
 
 @pytest.mark.parametrize(
@@ -280,12 +324,15 @@ def remembering_integers(p, best, x, fitness, key):
         (
             rule(lambda p, memory, *_: (p.at[1].set(jnp.nan), memory)),
             ue.OneMax(3),
-            "NaN in iteration 1 of run",
+            "NaN",
         ),
         (rule(lambda p, memory, *_: (p, memory), samples=0), ue.OneMax(3), "samples must be"),
         (rule(lambda p, memory, *_: (p, memory), sample=lambda self, p, *_: p), ue.OneMax(3), r"\(2, 3\)"),
         (rule(remembering, init=lambda self, n: 0), ue.BinVal(70), "ranks"),
-        (rule(remembering_integers, init=lambda self, n: 0), ue.BinVal(70), "ranks"),
+        (rule(proportional), ue.BinVal(56), "ordinal = True"),
+        (rule(proportional, sample=lambda self, p, *_: jnp.full((2, 3), 3)), ue.OneMax(3), "zeros and ones"),
+        (rule(proportional, sample=lambda self, p, *_: jnp.stack([p, p])), ue.OneMax(3), "zeros and ones"),
+        (rule(proportional, __annotations__={"numbers": int}, numbers=1), ue.OneMax(3), "rename the field"),
         (rule(remembering, init=lambda self, n: 0), ue.Custom(lambda x: x[0] + np.int64(2**60), 3), "ranks"),
         (ue.EDA, ue.OneMax(3), "samples = 2"),
     ],

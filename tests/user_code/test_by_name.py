@@ -1,7 +1,9 @@
 """Users' code on the command line and in sweeps, and its fingerprints."""
 
 import json
+import re
 import sys
+import types
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import jax.numpy as jnp
 import pytest
 
 import uedas_jax as ue
+from uedas_jax import catalog
 from uedas_jax.sweeps.study import read_study
 
 RULES = """
@@ -90,8 +93,8 @@ def own_folder(tmp_path, monkeypatch):
     Path("my_fitness.py").write_text(FITNESS)
     Path("helpers_of_mine.py").write_text("def weigh(x, table):\n    return int(x @ table)\n")
     yield
-    for name in ("my_rules", "my_fitness", "helpers_of_mine"):
-        sys.modules.pop(name, None)
+    for name in [name for name in sys.modules if name.startswith("my_") or "_of_mine" in name]:
+        del sys.modules[name]
 
 
 def study(algorithm=None, **problem):
@@ -166,6 +169,25 @@ def test_a_field_may_not_be_an_option_of_the_problem_too():
         read_study(study(name="jump", n=9, k=2))
 
 
+def test_no_field_or_variable_may_be_named_like_a_result():
+    restarts = {"name": "smartrestart", "border": "1/n"}
+    curves = {"record": ["best", "border_hits"], "best_at": [1], "variance_at": [1], "stop": "budget"}
+    summary = ue.sweep(study({"name": "cga", "m": 4, "border": "1/n"}) | curves | {"max_evaluations": 9}, "a")
+    ue.sweep(study(restarts), "b")
+    frames = [
+        summary,
+        ue.load("a"),
+        ue.load("b"),
+        *(ue.load("a", curve=c) for c in ("best_so_far", "variance")),
+    ]
+    for name in {name for frame in frames for name in frame} - {"m", "border"}:
+        with pytest.raises(ue.InputError, match="cannot name a variable"):
+            read_study(study(restarts) | {"variables": {name: 1}})
+    edit("my_rules.py", "gain", "lower_bound")
+    with pytest.raises(ue.InputError, match=r"field lower_bound.*rename"):
+        read_study(study())
+
+
 def test_a_class_defined_after_the_first_sweep_is_found():
     read_study(study({"name": "cga", "m": 4}))
     for samples in (1, 3):
@@ -207,29 +229,72 @@ def python_fingerprints():
         ("helpers_of_mine.py", "x @ table", "-x @ table"),
     ],
 )
-def test_the_fingerprint_of_plain_python_follows_what_it_names(file, old, new):
+def test_the_fingerprint_of_plain_python_follows_the_source_of_its_modules(file, old, new):
     before = python_fingerprints()
     sys.modules["my_fitness"].f(jnp.ones(3))
     edit("my_fitness.py", "\nTABLE", "\n# A comment.\nTABLE")
     assert python_fingerprints() == before
     edit(file, old, new)
-    del sys.modules["my_fitness"], sys.modules["helpers_of_mine"]
     assert python_fingerprints() != before
 
 
-def test_the_fingerprint_covers_a_package_that_is_imported_inside_a_function(monkeypatch, tmp_path):
-    def fitness(x):
-        from scores_of_mine.sums import total
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def f(x):\n    from scores_of_mine.sums import total\n    return total(x)",
+        "from scores_of_mine import sums\nf = sums.total",
+        "import importlib\nf = (sums := importlib.import_module('scores_of_mine.sums')).total",
+    ],
+    ids=["inside a function", "at the top", "by importlib"],
+)
+def test_the_fingerprint_covers_what_a_package_imports_and_nothing_else_of_it(body):
+    def fingerprint():
+        return read_study(study({"name": "cga", "m": 4}, name="my_fitness:f", n=3, python=True)).contents
 
-        return total(x)
+    Path("scores_of_mine").mkdir()
+    files = {"__init__": "", "sums": "from .signs import SIGN\ntotal = lambda x: SIGN", "signs": "SIGN = 1"}
+    for name, text in (files | {"plots": "COLOUR = 1"}).items():
+        Path(f"scores_of_mine/{name}.py").write_text(text)
+    Path("my_fitness.py").write_text(body)
+    before = fingerprint()
+    edit("scores_of_mine/plots.py", "1", "2")
+    assert fingerprint() == before
+    edit("scores_of_mine/signs.py", "1", "-1")
+    assert fingerprint() != before and sys.modules["my_fitness"].f(None) == -1
 
-    (tmp_path / "scores_of_mine").mkdir()
-    monkeypatch.syspath_prepend(tmp_path)
-    found = set()
-    for sign in "+-":
-        (tmp_path / "scores_of_mine/sums.py").write_text(f"total = lambda x: {sign}x.sum()")
-        found.add(ue.Custom(fitness, 3, python=True).fingerprint)
-    assert len(found) == 2
+
+def test_the_fingerprint_covers_an_array_that_was_read_from_a_file():
+    edit("my_fitness.py", "np.arange(3)", "np.loadtxt('table.txt')")
+    found = []
+    for numbers in ("1 2 3", "1 2 4"):
+        Path("table.txt").write_text(numbers)
+        sys.modules.pop("my_fitness", None)
+        found.append(python_fingerprints())
+    assert found[0] != found[1]
+
+
+def test_a_function_without_a_source_file_has_a_fingerprint_too(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", notebook := types.ModuleType("__main__"))
+    found = []
+    for sign in "++-":
+        exec(f"def g(x): return {sign}sum(x)\ndef f(x): return g(x)", vars(notebook))
+        found.append(read_study(study({"name": "cga", "m": 4}, name="__main__:f", n=3, python=True)).contents)
+    assert found[0] == found[1] != found[2]
+
+
+def test_cells_whose_runs_were_corrected_do_not_join_the_old_ones():
+    def settings(algorithm, problem, **top):
+        (entry,) = read_study(study(algorithm, **problem) | top).entries.values()
+        return entry.settings
+
+    Path("my_fitness.py").write_text("def f(x, key): return x.sum()\ndef best(x): return x.all()")
+    dynamic = {"name": "my_fitness:f", "n": 3, "key": "iteration", "is_optimal": "my_fitness:best"}
+    assert "reevaluates" in settings({"name": "rls"}, dynamic)
+    assert "reevaluates" not in settings({"name": "rls", "reevaluate": True}, dynamic)
+    assert "reevaluates" not in settings({"name": "rls"}, {"name": "dynamicbinval", "n": 3})
+    mine = {"name": "my_rules:Mine", "k": 4}
+    assert "outlasts_convergence" in settings(mine, {}, stop="optimum")
+    assert "outlasts_convergence" not in settings(mine, {}) | settings(mine | {"border": 0.1}, {})
 
 
 def test_a_fingerprint_does_not_depend_on_how_a_device_lowers_the_program(monkeypatch):
@@ -239,3 +304,70 @@ def test_a_fingerprint_does_not_depend_on_how_a_device_lowers_the_program(monkey
     expected = ue.Custom(fitness, 9, key="sample").fingerprint
     monkeypatch.setattr(jax.stages.Traced, "lower", pytest.fail)
     assert ue.Custom(fitness, 9, key="sample").fingerprint == expected
+
+
+DOCUMENTED = {
+    "algorithm": [
+        {"name": "cga", "m": 6, "border": 0.1, "initial": 0.25},
+        {"name": "pbil", "alpha": 0.25, "tournaments": 3},
+        {"name": "pbil", "schedule": "linear_schedule(0.2, 0.02, 500)", "best": 2, "of": 3},
+        {"name": "umda", "best": 2, "of": 3},
+        {"name": "mmas", "rho": 0.25},
+        {"name": "rls", "reevaluate": True},
+        {"name": "ea", "parents": 2, "offspring": 3, "comma": True, "rate": 0.25},
+        {"name": "ea", "reevaluate": True},
+        {"name": "sigcga", "epsilon": 2.5, "border": 0.1},
+        {"name": "smartrestart", "growth": 3, "budget_factor": 5, "m": 4},
+        {"name": "smartrestart", "around": "pbil", "alpha": 0.25, "tournaments": 3},
+        {"name": "smartrestart", "around": "umda", "best": 2, "of": 3},
+    ],
+    "problem": [
+        *({"name": name, "n": 6} for name in ("binval", "leadingones", "cliff", "flat", "dynamicbinval")),
+        *({"name": name, "n": 6, "k": 3} for name in ("jump", "trap")),
+        {"name": "deceptiveleadingblocks", "n": 6},
+        {"name": "linear", "weights": [1, 2.5]},
+        {"name": "maxcut", "graph": "edges.txt", "optimum": 2, "format": "edgelist"},
+        {"name": "onemax", "n": 6, "noise_sigma": 0.5, "flip_rate": 0.25},
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "table"), [(kind, table) for kind in DOCUMENTED for table in DOCUMENTED[kind]]
+)
+def test_documented_options_reach_the_built_in_from_a_command_and_a_sweep(kind, table, uedas, monkeypatch):
+    Path("edges.txt").write_text("a b\nb c\n")
+    tables = {"algorithm": {"name": "cga", "m": 6}, "problem": {"name": "onemax", "n": 6}, kind: table}
+    (swept,) = read_study(tables).cells.values()
+    options = {name: value for own in tables.values() for name, value in own.items() if name != "name"}
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+    ]
+    typed = []
+
+    def note(*arguments, **keywords):
+        typed.extend(arguments[:2])
+        raise ue.InputError("nothing needs simulating")
+
+    monkeypatch.setattr("uedas_jax.cli.run.Cell", note)
+    notes = uedas("run", tables["algorithm"]["name"], "--problem", tables["problem"]["name"], *flags)[2]
+    assert list(map(repr, typed)) == [repr(swept.algorithm), repr(swept.problem)], notes
+    shown = repr(getattr(swept, kind)).lower()
+    assert all(str(table[name]).lower() in shown for name in table.keys() - {"graph", "format", "around"})
+
+
+def test_the_documented_options_are_those_of_the_manual_and_of_the_catalog():
+    page = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    for kind, names, options in (
+        ("algorithm", catalog.algorithm_names(), catalog.algorithm_options),
+        ("problem", catalog.problem_names(), catalog.problem_options),
+    ):
+        for name in names:
+            row = next(line for line in page.splitlines() if re.match(rf"\|[^|]*`{name}`", line))
+            documented = {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", row)}
+            tried = {option for table in DOCUMENTED[kind] if table["name"] == name for option in table}
+            assert (
+                documented - {"reevaluate", "parents", "offspring", "comma", "rate"} <= options(name).keys()
+            )
+            assert documented & options(name).keys() <= tried

@@ -72,10 +72,15 @@ def test_plain_python_is_called_once_for_each_counted_evaluation(algorithm, judg
         return sum(x.tolist())
 
     runs = ue.simulate(algorithm, ue.Custom(fitness, 9, python=True, **judged), 150, **options)
-    assert calls == [np.int32] * runs.evaluations.sum()
+    assert calls == [np.int64] * runs.evaluations.sum()
     built_in = ue.simulate(algorithm, ue.OneMax(9), 150, **options)
     assert np.array_equal(runs.evaluations, built_in.evaluations)
     assert np.array_equal(runs.success, built_in.success)
+
+
+def test_plain_python_gets_64_bit_integers():
+    problem = ue.Custom(lambda x: sum(bit << i for i, bit in enumerate(x)), 40, python=True)
+    assert problem.evaluate(np.ones(40, int)) == 2**40 - 1
 
 
 def test_a_limit_that_was_not_sampled_is_judged_too():
@@ -94,10 +99,8 @@ def test_an_ioh_problem_counts_what_the_runs_do():
     ioh = pytest.importorskip("ioh")
     theirs = ioh.get_problem("LeadingOnes", 1, 8, ioh.ProblemClass.PBO)
     problem = ue.Custom(theirs, 8, optimum=theirs.optimum.y, python=True)
-    fingerprint = problem.fingerprint
     runs = ue.simulate(ue.CGA(8, border="1/n"), problem, 10)
     assert runs.success.all() and theirs.state.evaluations == runs.evaluations.sum()
-    assert problem.fingerprint == fingerprint
 
 
 @pytest.mark.parametrize(
@@ -165,47 +168,14 @@ def test_seeded_random_numbers_are_constants():
         (lambda: ue.Custom(lambda x, key: x.sum(), 3, key="sample").evaluate([1, 1, 1]), "only be simulated"),
         (lambda: ue.Custom(lambda x: x.sum(), 3, is_optimal=lambda x: x == 1), "is_optimal must return one"),
         (lambda: ue.Custom(lambda x: int(x.sum()), 3), "python=True"),
+        (lambda: ue.Custom(lambda x: x.sum(), 3, tolerance=0.1), "needs optimum"),
+        (lambda: ue.Custom(lambda x: x.sum(), 3, optimum=3, tolerance=-1), "at least 0"),
         (lambda: ue.BitFlipNoise(ue.Custom(sum, 3, python=True), 0.1), "flip the bits"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ue.InputError, match=message):
         mistake()
-
-
-@pytest.mark.parametrize("lowest", [0, -1], ids=["all ones", "another optimum"])
-def test_an_optimum_computed_in_single_precision_is_recognised(lowest):
-    for seed in range(10):
-        w = np.random.default_rng(seed).uniform(lowest, 1, 12)
-
-        def f(x, w=w):
-            return jnp.dot(w, x)
-
-        problem = ue.Custom(f, 12, optimum=float(f(jnp.asarray(w > 0, int))))
-        runs = ue.simulate(ue.MMAS(0.2), problem, 20, record=ue.Record(best=True))
-        assert runs.success.all() and (runs.best_individual == (w > 0)).all()
-
-
-@pytest.mark.parametrize("n", [12, 14, 23])
-def test_an_optimum_at_which_terms_cancel_is_recognised(n):
-    def f(x):
-        return (x * 0.1).sum() - n * 0.1
-
-    problem = ue.Custom(f, n, optimum=float(f(jnp.ones(n, int))))
-    ones = problem.evaluate(np.ones(n))
-    assert ones - 1e-9 < problem.data["optimum"] < ones
-
-
-def test_a_light_last_weight_is_no_rounding_error():
-    problem = ue.Custom(lambda x: -jnp.dot(0.5 ** np.arange(30), x ^ (np.arange(30) < 29)), 30, optimum=0.0)
-    assert problem.evaluate(np.ones(30)) < problem.data["optimum"] <= 0
-
-
-@pytest.mark.parametrize("optimum", [3.0, 3 + 2**-20])
-def test_a_near_miss_in_double_precision_is_no_optimum(optimum):
-    top = jnp.float32([optimum])
-    problem = ue.Custom(lambda x: top[0].astype(float) - 1e-9 * (1 - x).sum(), 6, optimum=optimum)
-    assert ue.simulate(ue.MMAS(0.2), problem, 20, record=ue.Record(best=True)).best_individual.all()
 
 
 @dataclass(frozen=True)

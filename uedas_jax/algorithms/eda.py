@@ -147,9 +147,8 @@ class EDA(Algorithm):
                 if is_number(value) and (kind == "float" or not isinstance(value, int) or abs(value) <= 2**53)
             }
             methods = trace_methods(self, n, samples, numbers)
-            made[n] = TracedRule.of(
-                methods, self.border is not None, self.ordinal, bool(self.stays_converged)
-            )
+            ordinal = self.ordinal and not self.keeps_fitness
+            made[n] = TracedRule.of(methods, self.border is not None, ordinal, bool(self.stays_converged))
         return made[n]
 
     def __getstate__(self) -> dict[str, Any]:

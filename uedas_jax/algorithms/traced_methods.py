@@ -6,9 +6,10 @@ import contextlib
 import copy
 import dis
 import functools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from uedas_jax.algorithms.rule import Memory
 from uedas_jax.algorithms.unit_steps import Steps, added_product
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp
-from uedas_jax.user_code.fingerprints import digest, reached_from
+from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.narrowing import Bounded, evaluate
+from uedas_jax.user_code.sources import is_library
 from uedas_jax.user_code.tracing import TracedFunction, TracingError, is_float, is_key, key_placeholder, trace
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 
 _RANDOMNESS = "Draw from the key that `update` and `sample` are given, with jax.random."
 _MAX_WIDENINGS = 8
-_NEVER_TRACED = {"__post_init__", "__setattr__", "__delattr__"}
 _AS_IN_PYTHON = {"add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge", "convert_element_type"}
 
 
@@ -96,8 +97,6 @@ class TracedMethods:
 def trace_methods(algorithm: Any, n: int, samples: int, numbers: dict[str, float]) -> TracedMethods:
     """As many of `numbers` become arguments as the methods allow. One that sets a shape, say, cannot."""
     attempt = functools.partial(_trace_with, algorithm, n, samples)
-    if _looks_at_types(algorithm):
-        return attempt({})
     with contextlib.suppress(TracingError):
         return attempt(numbers)
     methods = attempt({})
@@ -107,13 +106,25 @@ def trace_methods(algorithm: Any, n: int, samples: int, numbers: dict[str, float
     return methods
 
 
-def _looks_at_types(algorithm: Any) -> bool:
+def _without_type_checks(package: str, call: Callable[..., Any], *arguments: Any) -> Any:
     """`isinstance(self.rate, float)` would be false of a placeholder, without an error."""
-    return any(
-        {"isinstance", "isscalar", "type"} & {*code.co_names} or dis.opmap["MATCH_CLASS"] in code.co_code[::2]
-        for code in reached_from(algorithm)
-        if isinstance(code, CodeType) and code.co_name not in _NEVER_TRACED
-    )
+    called: dict[CodeType, str] = {}
+
+    def note(frame: FrameType, *_: Any) -> None:
+        called[frame.f_code] = frame.f_globals.get("__name__", "builtins")
+
+    debugger = sys.gettrace()
+    sys.settrace(note)
+    try:
+        result = call(*arguments)
+    finally:
+        sys.settrace(debugger)
+    for code, module in called.items():
+        is_users = module.partition(".")[0] == package or not is_library(module)
+        asks = {"isinstance", "isscalar", "type"} & {*code.co_names}
+        if is_users and (asks or dis.opmap["MATCH_CLASS"] in code.co_code[::2]):
+            raise TracingError
+    return result
 
 
 def _differs_from_python(jaxpr: Jaxpr, fields: int) -> bool:
@@ -130,17 +141,24 @@ def _differs_from_python(jaxpr: Jaxpr, fields: int) -> bool:
 
 
 def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float]) -> TracedMethods:
-    title = type(algorithm).__name__
+    title, package = type(algorithm).__name__, type(algorithm).__module__.partition(".")[0]
     fields = [
         jax.ShapeDtypeStruct((), np.int64 if isinstance(value, int) else np.float64, weak_type=True)
         for value in numbers.values()
     ]
 
     def traced(name: str, call: Callable[..., Any], *arguments: Any) -> Method:
+        is_watched = bool(numbers)
+
         def function(values: list[jax.Array], *given: Any) -> Any:
+            nonlocal is_watched
             stand_in = copy.copy(algorithm)
             vars(stand_in).update(zip(numbers, values, strict=True))
-            return call(getattr(stand_in, name), *given)
+            method = functools.partial(call, getattr(stand_in, name))
+            if not is_watched:
+                return method(*given)
+            is_watched = False  # `trace` calls it twice, and watching is slow
+            return _without_type_checks(package, method, *given)
 
         result, constants = trace(function, f"{title}.{name}", (fields, *arguments), _RANDOMNESS)
         if _differs_from_python(result.jaxpr, len(fields)):

@@ -41,6 +41,9 @@ def with_setup(command: Callable[..., None], own_algorithm: str | None = None) -
     algorithm_flags = _merged([catalog.algorithm_options(name) for name in algorithms])
     problem_flags = _merged([catalog.problem_options(name) for name in (*problems, catalog.OWN_FITNESS)])
     own_parameters = list(inspect.signature(command).parameters.values())[1:]
+    # Such as the tolerance of a fitness, in a command that has one of its own.
+    renamed = {f"problem_{own.name}": own.name for own in own_parameters if own.name in problem_flags}
+    problem_flags |= {flag: problem_flags.pop(name) for flag, name in renamed.items()}
     if own_algorithm:
         taken = "algorithm", "problem", "json", "help", *(own.name for own in own_parameters)
         catalog.check_apart(own_algorithm, taken, "this command")
@@ -50,8 +53,9 @@ def with_setup(command: Callable[..., None], own_algorithm: str | None = None) -
     def typed(algorithm: str, problem: str, **flags: Any) -> None:
         if own_algorithm:
             catalog.check_apart(own_algorithm, catalog.problem_options(problem), problem)
-        setup = Setup(algorithm, _take(flags, algorithm_flags), problem, _take(flags, problem_flags))
-        command(setup, **flags)
+        of_algorithm = _take(flags, algorithm_flags)
+        of_problem = {renamed.get(name, name): value for name, value in _take(flags, problem_flags).items()}
+        command(Setup(algorithm, of_algorithm, problem, of_problem), **flags)
 
     algorithm_help = f"{', '.join(algorithms)}, or {catalog.OWN_ALGORITHM} for your own."
     problem_help = f"{', '.join(problems)}, or {catalog.OWN_FITNESS} for your own fitness."

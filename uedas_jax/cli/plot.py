@@ -34,6 +34,7 @@ def plot(
     targets: Annotated[
         str | None, option("NUMBERS", "The fitness values of ecdf and fixed-target, or auto.")
     ] = None,
+    tolerance: Annotated[float | None, option("NUMBER", "How far below these a fitness counts.")] = None,
     until: Annotated[
         str | None, option("NAME", "What ecdf waits for: optimum, convergence or event.")
     ] = None,
@@ -58,7 +59,7 @@ def plot(
 
     file = check_figure_path(out) if out and out.suffix and not out.is_dir() else None
     cells = chosen_cells(folder, where)
-    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, until, divide_by, log)
+    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, tolerance, until, divide_by, log)
     paths, obstacles = [], []
     for name in drawings.names(kind or (measure and "measure"), measure):
         try:
@@ -92,6 +93,7 @@ class _Drawings:
     y: str | None
     target: float
     targets: Any
+    tolerance: float | None
     until: str | None
     divide_by: str | None
     log: str | None
@@ -136,10 +138,10 @@ class _Drawings:
 
         panels.check_panels(len({one.problem for one in self.series}))
         if kind == "ecdf":
-            table = anytime.ecdf(self.series, self.targets, self.until)
+            table = anytime.ecdf(self.series, self.targets, self.until, self.tolerance)
             return runs.draw_ecdf(table, self.log), table
         if kind == "fixed-target":
-            table = anytime.hitting_times(self.series, self.targets, 0.5)
+            table = anytime.hitting_times(self.series, self.targets, 0.5, self.tolerance)
             return runs.draw_fixed_target(table, 0.5, self.log), table
         if kind.startswith("measure-"):
             table = anytime.measured(self.series, kind.removeprefix("measure-"), 0.5)

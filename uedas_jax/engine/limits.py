@@ -15,6 +15,7 @@ from uedas_jax.engine.recorders import Recorder
 from uedas_jax.engine.step import Iteration, StopCode, status_bits
 from uedas_jax.numerics.bits import GROUP
 from uedas_jax.numerics.fixed_point import HALF
+from uedas_jax.results.margins import are_optimal
 
 
 def limit_words(rule: Rule, frequencies: jax.Array, numbers: Numbers) -> jax.Array:
@@ -28,7 +29,7 @@ class LimitJudge(Recorder):
     """The limit is nearly always among the last samples, whose fitness is known."""
 
     def start(self, iteration: Iteration) -> jax.Array:
-        return jnp.zeros_like(iteration.clock, bool)
+        return jnp.zeros_like(iteration.clock, np.int8)
 
     def observe(self, kept: jax.Array, iteration: Iteration, checkpoints: jax.Array) -> jax.Array:
         samples, status = iteration.samples, iteration.after.stop & 2 ** status_bits(iteration.rule) - 1
@@ -38,12 +39,13 @@ class LimitJudge(Recorder):
         is_limit = (samples.words == limit).all(1) & is_paid
         is_unseen = has_converged & ~is_limit.any(0)
         unseen = dataclasses.replace(samples, words=limit, paid=is_unseen.astype(np.int32))
-        judged = lax.cond(is_unseen.any(), lambda: samples.scorer.is_optimal(unseen)[0], lambda: is_unseen)
-        known = (samples.scorer.is_optimal(samples) & is_limit).any(0)
-        return kept | has_converged & jnp.where(is_unseen, judged, known)
+        judged = lax.cond(is_unseen.any(), lambda: samples.scorer.is_optimal(unseen)[0], lambda: kept)
+        seen = jnp.where(is_limit, samples.scorer.is_optimal(samples), 0)
+        known = jnp.where(seen.max(0) > 0, 1, seen.min(0))
+        return jnp.where(has_converged, jnp.where(is_unseen, judged, known), kept)
 
     def report(self, kept: jax.Array, rule: Rule, frequencies: jax.Array, numbers: Numbers) -> jax.Array:
         return kept
 
     def decode(self, report: NDArray, cell: Cell) -> dict[str, NDArray]:
-        return {"success": report}
+        return {"success": are_optimal(report)}

@@ -21,6 +21,7 @@ from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream
 from uedas_jax.problems.scoring import Data, Samples, Scorer
+from uedas_jax.results.margins import DOUBTFUL, DOUBTFUL_OPTIMUM
 
 EPOCH = 2**30  # iterations are counted in two digits of this base: the epoch and the clock
 
@@ -35,6 +36,7 @@ class StopCode(enum.IntEnum):
     INVALID_RATE = 4
     NOT_BITS = 4
     NEEDS_RANKS = 4
+    DOUBTFUL = 4
     HIT = 8
 
 
@@ -89,10 +91,11 @@ class Stepper:
             StopCode.INVALID_RATE: self.rule.failure,
             StopCode.NOT_BITS: "`sample` must return zeros and ones, but returned other values",
             StopCode.NEEDS_RANKS: NEEDS_RANKS,
+            StopCode.DOUBTFUL: DOUBTFUL_OPTIMUM,
         }
         for code, message in messages.items():
             for row in np.flatnonzero(status == code):
-                raise InputError(f"{message} in iteration {clock[row]} of run {runs[row]}")
+                raise InputError(f"in iteration {clock[row]} of run {runs[row]}, {message}")
 
     def iterate(self, layout: Layout, data: Data, fixed: Fixed, step: Array, run: Moving) -> Iteration:
         """Iteration number `step` of the block."""
@@ -127,9 +130,13 @@ class Stepper:
                 self._has_converged(layout, frequencies, numbers), StopCode.CONVERGED.value, status
             )
         if self.seeks_optimum:
-            first = self._first_optimum(samples)
+            verdicts = self.scorer.is_optimal(samples)
+            first = _first(layout, verdicts.astype(bool))
             is_hit = (first < affordable) & (fixed.seeking != 0)
             status = jnp.where(is_hit, StopCode.HIT.value + first, status)
+            if verdicts.dtype != bool:
+                is_doubtful = is_hit & (_first(layout, verdicts == DOUBTFUL) == first)
+                status = jnp.where(is_doubtful, StopCode.DOUBTFUL.value, status)
             if self.stops_at_hit:
                 evaluated = jnp.where(is_hit, first + 1, affordable)
         undefined = self.scorer.is_undefined(samples)
@@ -152,8 +159,7 @@ class Stepper:
         excess = frequencies.astype(f"u{frequencies.dtype.itemsize}") - least
         return layout.over_loci("min", excess) >= jnp.asarray(greatest - least + 1).astype(excess.dtype)
 
-    def _first_optimum(self, samples: Samples) -> Array:
-        """The index of each run's first optimal sample, or the number of samples if it has none."""
-        layout, count = samples.layout, self.rule.samples
-        indices = jnp.where(self.scorer.is_optimal(samples), layout.sample_index(count), count)
-        return layout.over_samples("min", indices)
+
+def _first(layout: Layout, flags: Array) -> Array:
+    """The index of each run's first sample with the flag, or the number of samples if it has none."""
+    return layout.over_samples("min", jnp.where(flags, layout.sample_index(len(flags)), len(flags)))

@@ -120,7 +120,7 @@ class Listing:
         weights = self._checked_weights()
         parallel = ParallelEdges.of(len(self.labels), *self.pairs.T)
         if loops := len(self.pairs) - len(parallel.rows):
-            note(f"dropped {loops:,} self-loop{'s' * (loops > 1)}, which no cut can cross")
+            note(f"dropped {loops:,} self-loop{'s' if loops > 1 else ''}, which no cut can cross")
         edges = np.stack([parallel.u, parallel.v], axis=1).astype(np.int32)
         if sum_duplicates:
             return edges, _narrowed(parallel.sums(weights))

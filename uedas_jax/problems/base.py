@@ -13,6 +13,7 @@ from uedas_jax.deferred import Array, jax
 from uedas_jax.numerics.bits import to_words
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
+from uedas_jax.results.margins import Margins
 from uedas_jax.xla.forks import check_not_forked
 
 MAX_BITS = 2**20
@@ -35,6 +36,7 @@ class Problem:
     offset: int = 0
     exceeds_64_bits: bool = False  # `unit` or `offset` can take a fitness beyond int64
     is_dynamic: bool = False  # a fitness holds for one iteration only
+    margins: Margins | None = None  # by which a fitness may miss a target, if the problem knows them
 
     @property
     def knows_optimum(self) -> bool:

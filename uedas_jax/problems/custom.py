@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from uedas_jax.deferred import jax, jnp
 from uedas_jax.numerics.rows import as_rows
 from uedas_jax.problems.base import MAX_BITS, Problem
 from uedas_jax.problems.linear import count_ones
+from uedas_jax.problems.optima import PROBES, Optimum, random_individuals
 from uedas_jax.problems.python_fitness import PythonFitness, key_words
 from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
-from uedas_jax.user_code.fingerprints import code_digest, digest
+from uedas_jax.results.margins import ASK_FOR_TOLERANCE, Margins, verdicts
+from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.narrowing import Bounded
 from uedas_jax.user_code.tracing import (
     TracedFunction,
@@ -28,8 +31,6 @@ from uedas_jax.user_code.tracing import (
     trace_scalar,
 )
 
-_LAST_PLACES = 16  # by which a floating-point fitness may fall short of the optimum
-_TYPED_BITS = 12  # a number of so few significant bits, such as 100.0 or 12.5, is taken to be exact
 _RANDOMNESS = (
     'Take a second argument with Custom(..., key="sample") or key="iteration", and draw from it with '
     "jax.random; or pass python=True."
@@ -63,6 +64,8 @@ class _TracedFitness(Scorer):
         return one_digit(values.astype(self.dtype))
 
     def is_optimal(self, samples: Samples) -> jax.Array:
+        if self.judge is None and self.dtype.kind == "f" and samples.stream:
+            return verdicts(samples.score[:, 0], samples.data["optimum"], samples.data["doubtful"])
         if self.judge is None:
             return super().is_optimal(samples)
         return samples.layout.keep(
@@ -95,12 +98,13 @@ class Custom(Problem):
     are passed to the compiled program, so other arrays of the same shapes need no new compilation.
 
     Args:
-        optimum: The best fitness, or any target. Without it or `is_optimal`, success is unknown. A
-            floating-point fitness may fall short of it by 16 units in its last place, but by no more than ¼.
+        optimum: The best fitness, or any target. Without it or `is_optimal`, success is unknown.
+        tolerance: How far below the optimum still counts; 0 is exact. Without it, rounding in double
+            precision is forgiven, and a shortfall that single precision could explain is an error.
         key: Call `fitness(x, key)` with a JAX random key: a fresh one for each "sample", or one for all
-            samples of an "iteration".
+            samples of an "iteration", which makes the problem dynamic.
         is_optimal: Judges success from an individual, in place of `optimum`.
-        python: The functions are plain Python and get NumPy arrays, and a NumPy `Generator` for a key.
+        python: The functions are plain Python and get NumPy's int64 arrays, and a `Generator` for a key.
             `fitness` is called once for each evaluation that a run counts.
 
     Example:
@@ -113,6 +117,7 @@ class Custom(Problem):
         n: int,
         optimum: float | None = None,
         *,
+        tolerance: float | None = None,
         key: str | None = None,
         is_optimal: Callable[[Any], Any] | None = None,
         python: bool = False,
@@ -132,13 +137,21 @@ class Custom(Problem):
         self.is_dynamic = self._key == "iteration"
         self._title = getattr(fitness, "__name__", "fitness")
         self.data = {}
+        self.tolerance = None if tolerance is None else real_number("tolerance", tolerance, 0)
+        if tolerance is not None and (optimum is None or is_optimal is not None):
+            raise InputError("tolerance is how far below the optimum still counts, so it needs optimum alone")
+        goal = int(self.optimum) if isinstance(self.optimum, bool) else self.optimum
+        if goal is not None:
+            real_number("optimum", goal)
         self.scorer: _TracedFitness | PythonFitness
+        self.margins = None if self.tolerance is None else Margins(self.tolerance, self.tolerance)
         if python:
-            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, jax.enable_x64.value)
+            watched = None if goal is None or is_optimal else Optimum(goal, self.tolerance)
+            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, watched, jax.enable_x64.value)
         else:
             self.scorer = self._traced(fitness, is_optimal)
-        if optimum is not None:
-            self.data["optimum"] = self._lowest_optimal_value(optimum)
+            if goal is not None and is_optimal is None:
+                self._set_optimum(goal, self.scorer)
 
     def _traced(self, fitness: Callable[..., Any], is_optimal: Callable[[Any], Any] | None) -> _TracedFitness:
         individual, judge = jax.ShapeDtypeStruct((self.n,), np.int32), None
@@ -153,50 +166,54 @@ class Custom(Problem):
             raise InputError(f"{error} For plain Python or NumPy, pass python=True.") from error.__cause__
         return _TracedFitness(self.n, function, self._key, judge)
 
-    def _lowest_optimal_value(self, given: Any) -> NDArray:
-        optimum, dtype = (
-            int(self.optimum) if isinstance(self.optimum, bool) else self.optimum,
-            self.scorer.dtype,
-        )
+    def _set_optimum(self, goal: Any, scorer: _TracedFitness) -> None:
+        dtype, result = scorer.dtype, scorer.function.results
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         real_number(
-            f"the optimum of a fitness that returns {dtype}", optimum, float(limits.min), float(limits.max)
+            f"the optimum of a fitness that returns {dtype}", goal, float(limits.min), float(limits.max)
         )
-        if dtype.kind != "f":
-            return np.full((1, 1), math.ceil(optimum), dtype)
-        value = np.full((1, 1), optimum, dtype)
-        if abs(optimum) < 0.25 and not (self._has_judge or self.scorer.on_host):
-            # Where terms cancel, what is left is a rounding error of their size, not of its own.
-            at_zeros, at_ones = self.evaluate(np.tile([[0], [1]], self.n))
-            is_rounded = (optimum or at_ones) and _is_residue(optimum, at_zeros, np.dtype(np.float32))
-            if is_rounded and _is_residue(at_ones, at_zeros, dtype):
-                value[...] = min(optimum, at_ones)
-                return value - min(_LAST_PLACES * np.spacing(dtype.type(abs(at_zeros))), 0.25)
-        if dtype == np.float64 and not self._has_judge and _is_single_precision(given):
-            # Called outside, JAX rounds the same function to 32 bits. Mostly that call was on all ones.
-            error = _LAST_PLACES * float(np.spacing(np.float32(abs(optimum))))
-            at_ones = math.nan if self.scorer.on_host else self.evaluate(np.ones(self.n))
-            value[...] = (
-                min(optimum, at_ones) if abs(at_ones - optimum) <= error else optimum - min(error, 0.25)
-            )
-        return value - np.minimum(_LAST_PLACES * np.spacing(abs(value)), 0.25)
+        optimum = Optimum(goal, self.tolerance, float(jnp.finfo(result.dtype).eps) if is_float(result) else 0)
+        parts = np.split(random_individuals(self.n), 1 if scorer.scratch_bytes < 2**20 else PROBES)
+        values = [value for part in parts for value in self.scores(part).tolist()]
+        for value in values:
+            optimum.see(value)
+        optimum.check(lambda: values)
+        lowest = [Fraction(goal) - Fraction(margin) for margin in optimum.margins]
+        if dtype.kind == "f":
+            reaching, doubtful = (dtype.type(max(value, float(limits.min))) for value in lowest)
+        else:
+            reaching, doubtful = (max(math.ceil(value), int(limits.min)) for value in lowest)
+            if reaching != doubtful:
+                raise InputError(f"the fitness is whole, and can miss the optimum {goal} {ASK_FOR_TOLERANCE}")
+        self.data |= {
+            "optimum": np.full((1, 1), reaching, dtype),
+            "doubtful": np.full((1, 1), doubtful, dtype),
+        }
+        if dtype.kind == "f":  # single precision may not hold the optimum itself
+            self.margins = Margins(*(max(margin, goal - float(reaching)) for margin in optimum.margins))
 
     def __repr__(self) -> str:
-        options = f", key={self._key!r}" * (self._key is not None) + ", python=True" * self.scorer.on_host
+        options = {"tolerance": self.tolerance, "key": self._key, "python": self.scorer.on_host or None}
+        shown = "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
         judged = "is_optimal=…" if self._has_judge else f"optimum={self.optimum}"
-        return f"Custom({self._title}, n={self.n}, {judged}{options})"
+        return f"Custom({self._title}, n={self.n}, {judged}{shown})"
 
     @property
     def knows_optimum(self) -> bool:
         return self._has_judge or self.optimum is not None
 
     @property
-    def fingerprint(self) -> bytes:
-        """Changes with any edit to the functions that can change a run."""
+    def calls_python(self) -> bool:
         scorer = self.scorer
-        if isinstance(scorer, PythonFitness):
-            parts = [code_digest(scorer.function), code_digest(scorer.judge)]
-        else:
+        return isinstance(scorer, PythonFitness) or any(
+            f and f.identity for f in (scorer.function, scorer.judge)
+        )
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Changes with any edit to traced functions that can change a run."""
+        scorer, parts = self.scorer, []
+        if isinstance(scorer, _TracedFitness):
             parts = [scorer.function.fingerprint(self.data["constants"])]
             parts += [scorer.judge.fingerprint(self.data["judge_constants"])] if scorer.judge else []
         return digest([*parts, repr((self._key, self.optimum))])
@@ -206,18 +223,3 @@ class Custom(Problem):
         if isinstance(self.scorer, PythonFitness) and np.isnan(values).any():
             self.scorer.raise_failure()
         return values
-
-
-def _is_residue(number: float, terms: float, dtype: np.dtype) -> bool:
-    """Whether it may be the difference of two roundings of `terms`."""
-    with np.errstate(all="ignore"):
-        units = number / np.spacing(dtype.type(abs(terms)))
-    return bool(abs(number) < 0.25 and abs(units) <= _LAST_PLACES and float(2 * units).is_integer())
-
-
-def _is_single_precision(number: Any) -> bool:
-    value = plain(number)
-    if not isinstance(value, float) or abs(value) > 1e38 or float(np.float32(value)) != value:
-        return False
-    is_typed = (math.frexp(value)[0] * 2**_TYPED_BITS).is_integer()
-    return getattr(number, "dtype", None) == np.float32 or not is_typed

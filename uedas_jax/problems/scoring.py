@@ -5,7 +5,7 @@ comparisons are exact whatever the size of the fitness. A `Custom` score is one 
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Scorer:
         raise NotImplementedError
 
     def is_optimal(self, samples: "Samples") -> Array:
-        """bool[samples, slots]."""
+        """bool[samples, slots], or the `margins.verdicts` of a fitness that rounds."""
         return at_least(samples.score, samples.data["optimum"])
 
     def observe(self, samples: "Samples") -> Array:
@@ -78,6 +78,7 @@ class Samples:
     stream: RandomStream | None = None
     paid: Array | None = None  # how many of them each run's budget pays for; none if it has stopped
     stops_at_hit: bool = False  # whether those after an optimum are not counted either
+    notes: dict[str, Array] = field(default_factory=dict, init=False)  # that the scorer keeps about them
 
     @functools.cached_property
     def score(self) -> Array:

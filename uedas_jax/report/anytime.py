@@ -16,6 +16,7 @@ from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.report.selection import NothingToDraw, Results, Selection
 from uedas_jax.report.series import Labels, Series, arrange, goal_of, read
 from uedas_jax.results.columns import STOP_REASONS
+from uedas_jax.results.margins import ASK_FOR_TOLERANCE, Margins
 from uedas_jax.results.runs import Runs
 from uedas_jax.store.entries import runs_of
 
@@ -41,7 +42,11 @@ def fixed_budget(*results: Results, band: float = 0.5, labels: Labels = None) ->
 
 
 def fixed_target(
-    *results: Results, targets: Targets = None, band: float = 0.5, labels: Labels = None
+    *results: Results,
+    targets: Targets = None,
+    tolerance: float | None = None,
+    band: float = 0.5,
+    labels: Labels = None,
 ) -> pd.DataFrame:
     """The `median`, `low` and `high` evaluations to reach each `target`, and the `expected_running_time`.
 
@@ -50,8 +55,9 @@ def fixed_target(
 
     Args:
         targets: Fitness values; by default those that were recorded, or 200 of them.
+        tolerance: How far below a target still counts. By default it is judged as an optimum is.
     """
-    return hitting_times(arrange(Selection.of(results), labels), targets, band)
+    return hitting_times(arrange(Selection.of(results), labels), targets, band, tolerance)
 
 
 def best_so_far(series: list[Series], band: float) -> pd.DataFrame:
@@ -67,12 +73,18 @@ def measured(series: list[Series], name: str, band: float) -> pd.DataFrame:
     return _table(series, name, lambda runs, _: _measured(runs, name, band))
 
 
-def hitting_times(series: list[Series], targets: Targets, band: float) -> pd.DataFrame:
-    chosen = _targets(series, targets)
-    return _table(series, "best_so_far", lambda runs, problem: _to_targets(runs, chosen[problem], band))
+def hitting_times(
+    series: list[Series], targets: Targets, band: float, tolerance: float | None = None
+) -> pd.DataFrame:
+    chosen, tolerance = _targets(series, targets), _tolerance(targets, tolerance)
+    return _table(
+        series, "best_so_far", lambda runs, problem: _to_targets(runs, chosen[problem], tolerance, band)
+    )
 
 
-def ecdf(series: list[Series], targets: Targets, until: str | None) -> pd.DataFrame:
+def ecdf(
+    series: list[Series], targets: Targets, until: str | None, tolerance: float | None = None
+) -> pd.DataFrame:
     """The `share` of runs, or of pairs of a run and a target, finished within `evaluations`."""
     until = until and one_of("until", until, ("optimum", "convergence", "event"))
     if until and targets is not None:
@@ -80,7 +92,8 @@ def ecdf(series: list[Series], targets: Targets, until: str | None) -> pd.DataFr
     if targets is None and not until and all(one.cell.entry.settings.get("best_at") for one in series):
         targets = "auto" if any("success" not in columns for *_, columns in read(series)) else None
     chosen, curve = _targets(series, targets), None if targets is None else "best_so_far"
-    return _table(series, curve, lambda runs, problem: _shares(runs, chosen[problem], until))
+    tolerance = _tolerance(targets, tolerance)
+    return _table(series, curve, lambda runs, problem: _shares(runs, chosen[problem], tolerance, until))
 
 
 def _automatic_targets(series: list[Series]) -> dict[str, NDArray]:
@@ -113,6 +126,30 @@ def _targets(series: list[Series], targets: Targets) -> Mapping[str, NDArray | N
         whole_number("the number of targets", len(given), 1, MAX_TARGETS)
         values = np.unique([real_number("a target", value) for value in given])
     return {one.problem: values for one in series}
+
+
+def _tolerance(targets: Targets, given: float | None) -> float | None:
+    """Targets that the user did not choose are values that occurred, and are exact."""
+    if given is not None:
+        return real_number("tolerance", given, 0)
+    return 0 if targets is None or isinstance(targets, str) else None
+
+
+def _lowest_reaching(runs: Runs, targets: NDArray, tolerance: float | None) -> NDArray:
+    """For each target, the least fitness that counts as reaching it."""
+    if tolerance is not None:
+        return targets - tolerance
+    values, lowest = np.union1d(_fitness(runs.best_so_far), _fitness(runs.best_fitness)), []
+    # Curves may show a single value, so 0 stands for those that came before.
+    shown = np.append(values[np.isfinite(values)], 0)
+    if (shown % 1 == 0).all() and abs(shown).max() < 2**63:
+        shown = shown.astype(np.int64)
+    for target in targets:
+        forgiven, doubtful = runs.margins or Margins.of(target, shown)
+        if ((values >= target - doubtful) & (values < target - forgiven)).any():
+            raise InputError(f"a fitness fell short of the target {target} {ASK_FOR_TOLERANCE}")
+        lowest.append(target - forgiven)
+    return np.array(lowest)
 
 
 def _table(series: list[Series], curve: str | None, measure: Callable[[Runs, str], Points]) -> pd.DataFrame:
@@ -187,7 +224,7 @@ def _hitting_times(runs: Runs, curves: NDArray, best: NDArray, target: float) ->
     return np.where(best >= target, np.minimum(seen, np.asarray(runs.best_evaluation)), np.inf)
 
 
-def _to_targets(runs: Runs, targets: NDArray | None, band: float) -> Points:
+def _to_targets(runs: Runs, targets: NDArray | None, tolerance: float | None, band: float) -> Points:
     curves, best = _fitness(runs.best_so_far), _fitness(runs.best_fitness)
     if targets is None:
         seen = np.union1d(curves, best)
@@ -196,14 +233,15 @@ def _to_targets(runs: Runs, targets: NDArray | None, band: float) -> Points:
             raise InputError("no run found a finite fitness, so there are no targets")
         targets = seen[_spaced(len(seen), _USUAL_TARGETS)]
     rows, targets = [], np.unique(targets)
-    for target in targets:
+    lowest = _lowest_reaching(runs, targets, tolerance)
+    for target in lowest:
         times = _hitting_times(runs, curves, best, target)
         reached = np.isfinite(times)
         spent = np.where(reached, times, runs.evaluations).sum()
         expected = spent / reached.sum() if reached.any() else np.inf
         rows.append(_spread(times, band) | {"reached": reached.mean(), "expected_running_time": expected})
     measure = f"evaluations to reach the target{_rounding(runs)}"
-    cut_off = np.count_nonzero(runs.cut_off | _cut_off_below(runs, targets[-1]))
+    cut_off = np.count_nonzero(runs.cut_off | _cut_off_below(runs, lowest[-1]))
     return {"measure": measure, "target": targets} | pd.DataFrame(rows).to_dict("list") | {"cut_off": cut_off}
 
 
@@ -217,14 +255,15 @@ def _rounding(runs: Runs) -> str:
     return ", timed at checkpoints" if (grid[1:] > _COARSE * (grid[:-1] + 1)).any() else ""
 
 
-def _shares(runs: Runs, targets: NDArray | None, until: str | None) -> Points:
+def _shares(runs: Runs, targets: NDArray | None, tolerance: float | None, until: str | None) -> Points:
     cut_off, span = runs.cut_off, {}
     if targets is not None:
         curves, best = _fitness(runs.best_so_far), _fitness(runs.best_fitness)
-        times = np.concatenate([_hitting_times(runs, curves, best, target) for target in targets])
+        lowest = _lowest_reaching(runs, targets, tolerance)
+        times = np.concatenate([_hitting_times(runs, curves, best, target) for target in lowest])
         goal = f"fitness {targets[0]:.10g}" if len(targets) == 1 else f"a target (mean of {len(targets)})"
         span = {"targets": f"{targets[0]:.6g} to {targets[-1]:.6g}"} if len(targets) > 1 else {}
-        goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_below(runs, targets[-1])
+        goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_below(runs, lowest[-1])
     elif until == "event" or (not until and runs.success is None and runs.stop_when):
         times, goal = runs.times_to_event, "meet the event"
         cut_off = runs.stop_codes == STOP_REASONS.index("budget")

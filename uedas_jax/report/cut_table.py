@@ -82,8 +82,11 @@ def _latex(caption: str, table: Table) -> str:
         starts_block = i == 0 or (row[0] and table[0][0] == "p")
         # The paper's values go on a line of their own, or the table would be wider than a page.
         ours, _, papers = zip(*(cell.replace(" (", "\n(").partition("\n") for cell in row), strict=True)
-        lines += [r"\midrule"] * bool(starts_block) + [" & ".join(ours) + r" \\"]
-        lines += [" & ".join(papers) + r" \\[2pt]"] * any(papers)
+        if starts_block:
+            lines.append(r"\midrule")
+        lines.append(" & ".join(ours) + r" \\")
+        if any(papers):
+            lines.append(" & ".join(papers) + r" \\[2pt]")
     text = "\n".join(
         [
             r"\begin{table*}",

@@ -16,7 +16,7 @@ def draw_finite_population(frame: pd.DataFrame) -> Figure:
     errors.plot(bound.population, bound.theorem_1, ":", color="black", label="Theorem 1, 1 generation")
     for generation, marker in zip((1, 10, frame.generation.max()), _MARKERS, strict=False):
         rows = frame[frame.generation == generation]
-        label = f"{generation} generation{'s' * int(generation > 1)}"
+        label = f"{generation} generation{'s' if generation > 1 else ''}"
         errors.plot(rows.population, rows.error, marker=marker, markersize=4, label=label)
     errors.set(xscale="log", yscale="log", xlabel="Population", title="Distance from the flow")
     errors.set_ylabel(f"Largest allele error, {1 - frame.risk.iloc[0]:.0%} quantile")

@@ -25,6 +25,7 @@ Draw = Callable[[Axes, pd.DataFrame, dict[str, Any]], None]  # one series, in a 
 def plot_ecdf(
     *results: Results,
     targets: anytime.Targets = None,
+    tolerance: float | None = None,
     until: str | None = None,
     log: str | None = None,
     ax: Ax = None,
@@ -38,13 +39,14 @@ def plot_ecdf(
         results: What `simulate`, `sweep` or `load` returns, or a sweep's folder.
         targets: Fitness values to reach instead, over which the share is averaged. They need `best_at`.
             "auto" puts 51 where the runs spend their time, and is the default if the optimum is unknown.
+        tolerance: How far below a target still counts. By default it is judged as an optimum is.
         until: "convergence" counts a run when it converges, to an optimum or not. That is the default
             only where there is neither an optimum nor a recorded curve. "event" waits for `stop_when`.
         log: The logarithmic axes: "x", "y", "xy" or "none". By default they suit the figure.
         ax: Axes to draw all series into, or one for each problem.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
     """
-    return draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until), log, ax)
+    return draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until, tolerance), log, ax)
 
 
 def plot_fixed_budget(
@@ -57,6 +59,7 @@ def plot_fixed_budget(
 def plot_fixed_target(
     *results: Results,
     targets: anytime.Targets = None,
+    tolerance: float | None = None,
     band: float = 0.5,
     log: str | None = None,
     ax: Ax = None,
@@ -64,7 +67,7 @@ def plot_fixed_target(
 ) -> Figure:
     """The median evaluations to reach each fitness, in a central `band` of the runs. See `plot_ecdf`."""
     return draw_fixed_target(
-        anytime.hitting_times(_series(results, ax, labels), targets, band), band, log, ax
+        anytime.hitting_times(_series(results, ax, labels), targets, band, tolerance), band, log, ax
     )
 
 

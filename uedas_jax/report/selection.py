@@ -129,7 +129,9 @@ def _cells(results: Results) -> Iterator[StoredCell]:
 
 def _simulated(runs: Runs, name: str) -> StoredCell:
     settings: dict[str, Any] = {"stop": runs.stop, "max_evaluations": runs.max_evaluations, "record": []}
-    settings |= {"n": None} | {field: getattr(runs.record, field) for field in CURVES.values()}
+    settings |= {"n": None, "margins": runs.margins} | {
+        field: getattr(runs.record, field) for field in CURVES.values()
+    }
     for key, measure in runs.record.measures.items():
         shape = runs.measures[key].shape[2 if measure.at else 1 :]
         settings.setdefault("measures", {})[key] = measure.description("unknown:function", shape)

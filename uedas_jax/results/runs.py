@@ -73,6 +73,7 @@ class Runs:
     iterations_to_event: NDArray | None = None
     stop_when: str | None = None  # the function's name
     target: float | None = None
+    margins: Sequence[float] | None = None  # the problem's `Margins`, by which reports judge targets
 
     def __len__(self) -> int:
         return len(self.iterations)

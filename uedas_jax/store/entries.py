@@ -77,12 +77,14 @@ class Plan:
         description: The sweep file's keys and values.
         entries: What is stored about each cell, by its id, in the order of the file.
         contents: A digest of each graph file and user's fitness.
+        accepted_edits: For some of these, the digests of later code that is said to give the same runs.
     """
 
     description: dict[str, Any]
     seed: int
     entries: dict[str, Entry] = field(default_factory=dict)
     contents: dict[str, str] = field(default_factory=dict)
+    accepted_edits: dict[str, list[str]] = field(default_factory=dict)
 
 
 @functools.lru_cache(maxsize=256)
@@ -106,5 +108,6 @@ def runs_of(entry: Entry, columns: Columns) -> Runs:
         record=entry.record,
         stop_when=entry.settings.get("stop_when"),
         target=entry.settings.get("target"),
+        margins=entry.settings.get("margins"),
         **with_measures(fields_of(columns)),
     )

@@ -14,7 +14,7 @@ from uedas_jax.store.entries import Entry, Plan
 FORMAT_VERSION = 3
 MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
 _KEYS = {"stream_version": int, "seed": int, "study": dict, "earlier_studies": list}
-_KEYS |= {"contents": dict, "machines": list}
+_KEYS |= {"contents": dict, "accepted_edits": dict, "machines": list}
 _CELL_KEYS = {name: typing.get_origin(kind) or kind for name, kind in typing.get_type_hints(Entry).items()}
 _EDA_SETTINGS = {"stop": str, "max_evaluations": int, "record": list, "n": int, "content": str | None}
 
@@ -27,6 +27,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         version = manifest["format_version"]
         if version <= FORMAT_VERSION:
+            manifest.setdefault("accepted_edits", {})
             _check(manifest, _KEYS)
             for machine in manifest["machines"]:
                 _check(machine["packages"], {"jax": str})
@@ -60,14 +61,16 @@ def _check(table: dict[str, Any], kinds: dict[str, Any]) -> None:
 
 
 def upgrade_advice(manifest: dict[str, Any]) -> str:
-    """A second line for the message that a digest has changed, if another JAX could be the cause."""
+    """A second line for the message that a digest has changed."""
     used = [machine["packages"]["jax"] for machine in manifest["machines"]]
-    if not used or metadata.version("jax") in used:
-        return ""
-    return (
-        f"\nAnother JAX may trace the same code differently; if so, install jax=={used[-1]} again. "
-        "ue.load, plots and the CSV export work with any version."
+    advice = (
+        "\nIf an edit to your code changes no run, say so with sweep's --accept-edits or accept_edits=True."
     )
+    if used and metadata.version("jax") not in used:
+        advice += (
+            f" Another JAX may trace the same code differently; do likewise, or install jax=={used[-1]}."
+        )
+    return advice
 
 
 def compatible_manifest(folder: Path, study: Plan) -> dict[str, Any] | None:
@@ -104,6 +107,7 @@ def manifest_with(
         "study": study.description,
         "earlier_studies": [],
         "contents": {},
+        "accepted_edits": {},
         "machines": [],
         "cells": [],
         "earlier_cells": [],
@@ -123,6 +127,7 @@ def manifest_with(
             each for each in [*old["earlier_studies"], old["study"]] if each != study.description
         ],
         "contents": old["contents"] | study.contents,
+        "accepted_edits": old["accepted_edits"] | study.accepted_edits,
         "machines": old["machines"],
         "cells": entries,
         "earlier_cells": [entry for entry in known if entry.id not in study.entries],

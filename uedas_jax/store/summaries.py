@@ -1,10 +1,23 @@
 """The results in a cell's row of summary.csv."""
 
 import math
+import re
 from typing import Any
 
-from uedas_jax.results.columns import Columns
+from uedas_jax.results.columns import Columns, is_reserved
+from uedas_jax.results.record import CURVES
 from uedas_jax.store.entries import Entry, runs_of
+
+_OTHER_RESULTS = {
+    *("success_rate", "budget_hits", "expected_running_time", "standard_error", "event_rate", "censored"),
+    *("lower_bound", "paper_bound", "stream_version", "graph_seed", "capped", *CURVES),
+}
+
+
+def is_result(name: str) -> bool:
+    """Whether a summary or a table of runs may have this column, so that no parameter can."""
+    summarised = re.sub("^(mean|median|std|lower_quartile|upper_quartile)_", "", name)
+    return is_reserved(summarised) or name in _OTHER_RESULTS or bool(re.search("_interval_(low|high)$", name))
 
 
 def summary_row(entry: Entry, columns: Columns) -> dict[str, Any]:

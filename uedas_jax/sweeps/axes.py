@@ -167,7 +167,7 @@ def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple
     )
     for tried in tries:
         for values, rounded in _candidates(later, scope | {name: tried}):
-            yield values, rounded + [name] * (tried != value)
+            yield values, rounded if tried == value else [*rounded, name]
 
 
 def _nearest_valid(values: Values, build: Callable[[Values], Any]) -> str:

@@ -18,7 +18,7 @@ from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.results.record import Record
 from uedas_jax.store.entries import Entry, Plan
 from uedas_jax.sweeps.axes import Values, Variant, checkpoints, located, variants
-from uedas_jax.sweeps.contents import algorithm_digest, content_digest
+from uedas_jax.sweeps.contents import algorithm_digest, content_digest, corrections
 from uedas_jax.sweeps.graph_cells import GraphCell
 
 MAX_RUNS = 10**8  # of one cell, whose runs are held together to find their median
@@ -32,11 +32,23 @@ class Study(Plan):
     Attributes:
         cells: The work itself, by the ids of the entries.
         rounded: The parameters of which a computed value had to be rounded.
+        stored: The digests of the folder that it is for.
+        accepts_edits: The user states that edits to their code since then change no run.
     """
 
     cells: dict[str, Cell | GraphCell] = field(default_factory=dict)
     rounded: set[str] = field(default_factory=set)
+    stored: dict[str, str] = field(default_factory=dict)
+    accepts_edits: bool = False
     _origins: set[tuple[str, str]] = field(default_factory=set)
+
+    def identify(self, label: str, digest: str, is_code: bool) -> str:
+        """Code whose edit has been accepted keeps the folder's digest, and so its cells keep their ids."""
+        stored = self.stored.get(label, digest)
+        if digest != stored and is_code and self.accepts_edits:
+            self.accepted_edits[stored] = sorted({*self.accepted_edits.get(stored, ()), digest})
+        self.contents[label] = stored if digest in self.accepted_edits.get(stored, ()) else digest
+        return self.contents[label]
 
 
 class Combination(NamedTuple):
@@ -63,15 +75,15 @@ def add_eda_cells(
         algorithm, problem, label = each.solver.built, each.instance.built, _label(each.instance.values)
         if "border_hits" in record and algorithm.border is None:
             raise InputError('border_hits can be recorded only with borders, such as border = "1/n"')
-        if label not in study.contents and (digest := content_digest(problem)):
-            study.contents[label] = digest
+        if label not in study.contents and (digest := content_digest(problem, each.instance.values)):
+            study.identify(label, digest, is_code="graph" not in each.instance.values)
         # Where success is unknown, the best fitness is the only result there is.
         keeps_best = not problem.knows_optimum or "best_at" in curves
-        settings = {"record": sorted({*record, *["best"] * keeps_best}), "n": problem.n}
+        settings = {"record": sorted({*record, "best"} if keeps_best else {*record}), "n": problem.n}
         settings |= {"content": study.contents.get(label)}
         if digest := algorithm_digest(algorithm, problem.n):
-            study.contents[_label(each.solver.values | {"n": problem.n})] = digest
-            settings["algorithm_content"] = digest
+            own_label = _label(each.solver.values | {"n": problem.n})
+            settings["algorithm_content"] = study.identify(own_label, digest, is_code=True)
         seed = derived_seed(study.seed, _label(each.options))
         limits = list(each.limits(functools.partial(Cell, algorithm, problem, seed=seed)))
         for name, choices in curves.items():
@@ -90,7 +102,7 @@ def add_eda_cells(
         if _shares_its_budget(limit):
             cell = dataclasses.replace(cell, max_evaluations=budgets[cell.problem.n])
         rules = {"stop": cell.stop, "max_evaluations": cell.max_evaluations}
-        _add(study, cell, each, limit, rules | settings, timing)
+        _add(study, cell, each, limit, rules | settings | corrections(cell, each.solver.built), timing)
 
 
 def _shares_its_budget(limit: Variant) -> bool:
@@ -137,6 +149,8 @@ def _add(
         origin.options | variables | {name: settings[name] for name in limit.values if name != "runs"}
     )
     study.rounded.update(itertools.chain.from_iterable(part.rounded for part in parts))
+    if isinstance(cell, Cell) and cell.problem.margins:  # for reports; it is no part of the id
+        settings = settings | {"margins": list(cell.problem.margins)}
     entry = study.entries.setdefault(
         identity, Entry(identity, parameters, [], settings, cell.seed, cell.runs, family)
     )

@@ -67,7 +67,9 @@ class IohExport:
         key = repr((entry.parameters["problem"], options_of(entry, "problem")))
         if key not in self._problems:
             self._problems[key] = problem = problem_of(entry)
-            self._check_unchanged(problem, content_digest(problem), entry.settings["content"])
+            self._check_unchanged(
+                problem, content_digest(problem, entry.parameters), entry.settings["content"]
+            )
         algorithm, problem = algorithm_of(entry), self._problems[key]
         self._check_unchanged(
             algorithm, algorithm_digest(algorithm, problem.n), entry.settings.get("algorithm_content")
@@ -78,7 +80,7 @@ class IohExport:
         return Cell(algorithm, problem, entry.runs, entry.seed, **rules)
 
     def _check_unchanged(self, subject: object, digest: str | None, stored: str | None) -> None:
-        if digest != stored:
+        if digest != stored and digest not in self.store.manifest["accepted_edits"].get(stored, ()):
             raise InputError(
                 f"{subject!r} has changed since the sweep, so its runs cannot be replayed; "
                 f"restore it, or use --format csv{upgrade_advice(self.store.manifest)}"

@@ -18,6 +18,8 @@ from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.columns import CURVES
 from uedas_jax.store.entries import RECORDS
+from uedas_jax.store.manifests import MANIFEST, read_manifest
+from uedas_jax.store.summaries import is_result
 from uedas_jax.sweeps.axes import MAX_CELLS, Values, Variant, axis, located, variants, with_known_keys
 from uedas_jax.sweeps.combinations import Combination, Study, add_eda_cells, add_graph_cells
 from uedas_jax.sweeps.contents import without_noise
@@ -26,18 +28,20 @@ from uedas_jax.sweeps.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, Method, 
 MAX_BYTES = 2**24
 _SETTINGS = ("runs", "seed", "stop", "max_evaluations", "record", *CURVES.values())
 _TABLES = ("variables", "problem", "algorithm", "graphs", "method")
-_RESULTS = ("cell", "run", "success", "iterations", "evaluations", "cut", "edges")
-_NOT_VARIABLES = (*_SETTINGS, *_TABLES, *_RESULTS)
 
 Source = str | Path | Mapping[str, Any]
 
 
-def read_study(source: Source) -> Study:
-    """From a TOML file, or from a dictionary of the same form."""
+def read_study(source: Source, folder: str | Path | None = None, accept_edits: bool = False) -> Study:
+    """From a TOML file, or from a dictionary of the same form, for results in this folder."""
+    study = Study({}, 0, accepts_edits=accept_edits)
+    if folder is not None and Path(folder, MANIFEST).is_file():
+        manifest = read_manifest(Path(folder))
+        study.stored, study.accepted_edits = manifest["contents"], manifest["accepted_edits"]
     if isinstance(source, Mapping):
-        return _expand(json.loads(json.dumps(source, default=_as_list)))
+        return _expand(json.loads(json.dumps(source, default=_as_list)), study)
     with located(str(source)):
-        return _expand(_parse(Path(source)))
+        return _expand(_parse(Path(source)), study)
 
 
 def _as_list(value: Any) -> Any:
@@ -64,9 +68,9 @@ def _parse(path: Path) -> Values:
         ) from None
 
 
-def _expand(description: Values) -> Study:
+def _expand(description: Values, study: Study) -> Study:
     top = with_known_keys(description, "key", _SETTINGS + _TABLES)
-    study = Study(description, seed_number(top.get("seed", 0)))
+    study.description, study.seed = description, seed_number(top.get("seed", 0))
     is_maxcut = "graphs" in top or "method" in top
     names = ("graphs", "method") if is_maxcut else ("problem", "algorithm")
     if is_maxcut:
@@ -84,7 +88,9 @@ def _expand(description: Values) -> Study:
     ]
     instances, solvers = (list(_tables(name, top.get(name))) for name in names)
     for solver in () if is_maxcut else solvers:
-        catalog.check_apart(solver.name, ("name", *_NOT_VARIABLES), "a sweep")
+        catalog.check_apart(
+            solver.name, ("name", *_SETTINGS, *_TABLES, *filter(is_result, solver.options)), "a sweep"
+        )
         for instance in instances:
             catalog.check_apart(solver.name, ("n", *instance.options), instance.name)
     variables = _variables(top.get("variables", {}), [*instances, *solvers])
@@ -177,10 +183,10 @@ def _names(table: Mapping[str, Any]) -> list[str]:
 def _variables(given: Any, tables: list[_Table]) -> dict[str, list[Any]]:
     if not isinstance(given, Mapping):
         raise InputError("variables must be a table: write [variables], and then lines such as c = [1, 2]")
-    taken = {"n", *_NOT_VARIABLES}.union(*(table.axes for table in tables))
+    taken = {"n", *_SETTINGS, *_TABLES}.union(*(table.axes for table in tables))
     with located("[variables]"):
         for name in given:
-            if name in taken or not name.isidentifier():
+            if name in taken or is_result(name) or not name.isidentifier():
                 raise InputError(f"{name!r} cannot name a variable; choose a word that is not yet in use")
         return {name: axis(name, values, "number") for name, values in given.items()}
 

@@ -20,6 +20,7 @@ from uedas_jax.problems.linear import BinVal, Linear, OneMax
 from uedas_jax.problems.noise import Noise
 from uedas_jax.problems.scoring import Data, Samples, Scorer
 from uedas_jax.problems.unitation import Jump
+from uedas_jax.results.margins import are_optimal
 
 MAX_ENUMERATED_BITS = 20
 _SCORED_AT_ONCE = 2**14
@@ -73,7 +74,8 @@ def optima(problem: Problem, ranking: NDArray) -> NDArray:
         return ranking == ranking.max()
     with jax.enable_x64(problem.scorer.x64), jax.numpy_rank_promotion("allow"):
         chunks = (to_words(chunk).T[None] for chunk in _in_chunks(problem.n))
-        return np.concatenate([_compiled_judge()(problem.scorer, words, problem.data) for words in chunks])
+        verdicts = [_compiled_judge()(problem.scorer, words, problem.data) for words in chunks]
+    return are_optimal(np.concatenate(verdicts))
 
 
 @functools.cache

@@ -3,50 +3,75 @@
 import importlib.machinery
 import importlib.util
 import operator
-import pkgutil
 import sys
-import types
 from pathlib import Path
 from typing import Any
 
 from uedas_jax.checks import InputError
-from uedas_jax.user_code.fingerprints import is_library
+from uedas_jax.user_code.sources import is_library, own_files
 from uedas_jax.user_code.tracing import describe
 
-_sources: dict[Path, bytes] = {}  # of each file, when it was last loaded
+# For each file, the texts of the files that were loaded together with it.
+_loaded_with: dict[Path, dict[Path, bytes]] = {}
+
+
+def module_of(name: str) -> str:
+    source = name.rpartition(":")[0]
+    return Path(source).stem if source.endswith(".py") else source
 
 
 def load(name: str, what: str) -> Any:
-    source, _, attribute = name.rpartition(":")
-    path = Path(source).resolve()
-    folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path.cwd(), source)
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    (source, _, attribute), module = name.rpartition(":"), module_of(name)
+    file = Path(source if source.endswith(".py") else f"{module}.py").resolve()
+    if str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))
     try:
-        if (file := folder / f"{module}.py").is_file() or path.suffix == ".py":
-            return operator.attrgetter(attribute)(_current_module(module, file))
         importlib.invalidate_caches()
-        return pkgutil.resolve_name(f"{module}:{attribute}")
+        _forget_if_edited(module)
+        if file.is_file() or source.endswith(".py"):
+            _import_file(module, file)
+        found = operator.attrgetter(attribute)(importlib.import_module(module))
+        texts = _texts(own_files(module))
     except Exception as error:
         raise InputError(f"cannot load the {what} {name}: {describe(error)}") from error
+    _loaded_with.update({own: _loaded_with.get(own, {}) | texts for own in texts})
+    return found
 
 
-def _current_module(name: str, file: Path) -> types.ModuleType:
-    """Python would keep the first version that it imported, or a namesake from another folder."""
-    text, loaded = file.read_bytes(), sys.modules.get(name)
-    is_this_file = Path(getattr(loaded, "__file__", None) or "").resolve() == file.resolve()
-    if loaded and is_this_file and _sources.setdefault(file, text) == text:
-        return loaded
-    if loaded and not is_this_file and is_library(name):
-        raise ImportError(f"{name} is also the name of an installed module; rename {file.name}")
+def _texts(files: dict[str, Path]) -> dict[Path, bytes]:
+    return {file: file.read_bytes() for file in files.values()}
+
+
+def _forget_if_edited(module: str) -> None:
+    """Python would keep running the first version that it imported, while the fingerprint has the new one."""
+    files = own_files(module)
+    texts = _texts(files)
+
+    def is_outdated(name: str, file: Path) -> bool:
+        if file in _loaded_with:
+            return any(texts.get(other, old) != old for other, old in _loaded_with[file].items())
+        compiled = Path(getattr(sys.modules.get(name), "__cached__", None) or file)  # by the user's import
+        return compiled.is_file() and compiled.stat().st_mtime < file.stat().st_mtime
+
+    if any(is_outdated(name, file) for name, file in files.items()):
+        for name in files.keys() - {"__main__"}:
+            sys.modules.pop(name, None)
+
+
+def _import_file(name: str, file: Path) -> None:
+    """Python might take a namesake from another folder, or bytecode from before an edit in this second."""
+    if loaded := sys.modules.get(name):
+        if Path(getattr(loaded, "__file__", None) or "").resolve() == file:
+            return
+        if is_library(name):
+            raise ImportError(f"{name} is also the name of an installed module; rename {file.name}")
+    code = compile(file.read_bytes(), file, "exec", dont_inherit=True)
     module = sys.modules[name] = importlib.util.module_from_spec(
         importlib.machinery.ModuleSpec(name, None, origin=str(file))
     )
     module.__file__ = str(file)
     try:
-        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+        exec(code, vars(module))
     except BaseException:
         del sys.modules[name]
         raise
-    _sources[file] = text
-    return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import random
 import traceback
@@ -14,17 +15,10 @@ import numpy as np
 
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp
-from uedas_jax.user_code.fingerprints import (
-    calls_python,
-    code_digest,
-    digest,
-    equations,
-    is_library,
-    jaxpr_digest,
-    named_values,
-)
+from uedas_jax.user_code.fingerprints import calls_python, digest, equations, jaxpr_digest
 from uedas_jax.user_code.narrowing import evaluate
 from uedas_jax.user_code.pickling import ByValue
+from uedas_jax.user_code.sources import is_library
 
 if TYPE_CHECKING:
     from jax.extend.core import Jaxpr
@@ -64,8 +58,8 @@ class TracedFunction:
         return jax.tree.unflatten(structure, [value.as_type(result.dtype) for value, result in values])
 
     def fingerprint(self, constants: list[ArrayLike]) -> bytes:
-        """Changes with any edit that can change what it computes."""
-        return digest([self.program, *constants, *([code_digest(self.recipe[0])] if self.identity else [])])
+        """Changes with any edit that can change what it computes, outside the Python that it calls back."""
+        return digest([self.program, *constants])
 
     @property
     def float_operations(self) -> set[str]:
@@ -181,9 +175,14 @@ def _generator_states(function: Callable[..., Any]) -> Iterator[Any]:
     """Two traces can agree by chance, as when a rare event is drawn. The generators still show it."""
     yield random.getstate()
     yield digest(list(np.random.get_state())[1:3])
-    for value in named_values(function) if inspect.isfunction(function) else ():
-        if isinstance(value, np.random.Generator):
-            yield repr(value.bit_generator.state)
+    if inspect.isfunction(function):
+        with contextlib.suppress(ValueError):  # a variable of its closure has no value yet
+            for value in (
+                *function.__globals__.values(),
+                *inspect.getclosurevars(function).nonlocals.values(),
+            ):
+                if isinstance(value, np.random.Generator):
+                    yield repr(value.bit_generator.state)
 
 
 def trace_scalar(

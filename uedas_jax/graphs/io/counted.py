@@ -201,7 +201,7 @@ def _edges(rows: Table, skipped: int, n: int, count: int) -> Listing:
     if len(rows) < count:
         check_count(len(rows), count)
     is_weighted = bool((rows.widths > skipped + 2).any())
-    expected = f"an edge here is two vertex numbers{' and a weight' * is_weighted}"
+    expected = f"an edge here is two vertex numbers{' and a weight' if is_weighted else ''}"
     rows.require(rows.widths == skipped + 2 + is_weighted, expected)
     pairs = _pairs(rows, skipped, expected)
     first = 0 if len(pairs) and pairs.min() == 0 and pairs.max() < n else 1

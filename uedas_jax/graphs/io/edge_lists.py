@@ -105,7 +105,7 @@ class _Columns:
 
     def _which_ends(self, others: list[int]) -> str:
         names = [self.names[i] or str(i + 1) for i in others]
-        listed = ", ".join(map(repr, self.names[:8])) + " …" * (len(self.names) > 8)
+        listed = ", ".join(map(repr, self.names[:8])) + (" …" if len(self.names) > 8 else "")
         if len(names) < 2:
             return f"the header ({listed}) leaves no two columns for the ends of an edge; see --ends"
         likely = [name for name in names if re.search("from|to|source|target|[12]$", name, re.IGNORECASE)]
@@ -114,7 +114,7 @@ class _Columns:
             f"which of the columns {listed} are the ends of an edge? Name them, as in --ends {example!r}"
         )
         hint = ". An adjacency matrix must be square, with the same names on its rows as on its columns"
-        return question + hint * (len(names) > 3 and len(names) > len(self.rows) - 3)
+        return question + hint if len(names) > max(3, len(self.rows) - 3) else question
 
     def weights(self, ends: tuple[int, ...]) -> NDArray | None:
         rows, others = self.rows, [i for i in self.free if i not in ends]

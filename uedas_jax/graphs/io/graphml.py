@@ -15,7 +15,7 @@ def read_graphml(text: str, weight: str | None) -> Listing:
     space, _, kind = root.tag.rpartition("}")
     if kind != "graphml":
         raise InputError(f"this is XML of the kind <{kind}>, not GraphML; save the graph as GraphML")
-    space += "}" * bool(space)
+    space += "}" if space else ""
     graphs = list(root.iter(f"{space}graph"))
     if len(graphs) != 1:
         raise InputError(f"this holds {len(graphs)} graphs, nested or side by side; save one flat graph")

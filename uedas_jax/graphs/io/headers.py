@@ -37,7 +37,7 @@ def named_ends(names: list[str]) -> tuple[int, ...]:
         (i, j) for i, j in itertools.product(ends[:8], repeat=2) if (plain[i], plain[j]) in END_NAMES
     ]
     numbered = tuple(i for i, name in enumerate(names) if _NUMBERED_END.fullmatch(name.lower()))
-    found += [numbered] * (len(numbered) == 2)
+    found += [numbered] if len(numbered) == 2 else []
     if found:
         return found[0] if len(found) == 1 else ()
     leading = [i for i, name in enumerate(plain) if name not in ("", "index", "weight", "unnamed0")][:2]
