@@ -11,9 +11,10 @@ from own_code import MyCGA
 
 import uedas_jax as ue
 from uedas_jax.bmdga import batches, placement, populations
-from uedas_jax.engine.cell_groups import CellGroup, program_for
+from uedas_jax.engine.cell_groups import CellGroup
+from uedas_jax.engine.jobs import program_for
 from uedas_jax.engine.kernel import with_kernel
-from uedas_jax.engine.parts import Part
+from uedas_jax.engine.parts import Part, Sink
 from uedas_jax.maxcut import synchronous
 from uedas_jax.maxcut.replicas import Round
 
@@ -47,12 +48,14 @@ EVERYTHING = ue.Record(border_hits=True, best_at=[1, 2, 100], variance_at=[0, 50
 
 def runs(backend, algorithm, problem, record=NOTHING, width=None):
     def batch(device):
-        parts = {0: Part.whole(ue.Cell(algorithm, problem, 1))}
-        group = CellGroup(program_for(parts[0].cell, record, device), parts, record)
+        parts = {0: Part.whole(ue.Cell(algorithm, problem, 1), record)}
+        group = CellGroup(program_for(parts[0].cell, record, device), parts, Sink())
         if backend == "xla":
             return group.batch
-        program = with_kernel(group.program, group.shared, width or group.program.tiling(device).widths[-1])
-        return CellGroup(program, parts, record).batch
+        program = with_kernel(
+            group.program, group.batch.shared, width or group.program.tiling(device).widths[-1]
+        )
+        return CellGroup(program, parts, Sink()).batch
 
     return batch
 
@@ -71,9 +74,13 @@ def first_batch(function, problem, *arguments, **options):
 
     def batch(device):
         scheduler = mock.Mock(side_effect=InterruptedError)
+
+        def run_tasks(tasks, at_once):
+            scheduler(next(tasks).batch)
+
         with (
             mock.patch.object(placement, "worker_devices", return_value=[device]),
-            mock.patch.object(batches, "stream_batch", scheduler),
+            mock.patch.object(batches, "run_tasks", run_tasks),
             mock.patch.object(populations, "run_batch", scheduler),
             contextlib.suppress(InterruptedError),
         ):

@@ -28,7 +28,7 @@ from dwave.samplers import SimulatedAnnealingSampler
 from scipy.stats import gmean
 
 import uedas_jax as ue
-from uedas_jax.scheduler.devices import core_count, describe_devices
+from uedas_jax.scheduler.devices import core_count, place_of
 
 QUALITIES = 0.995, 0.999
 PEERS = "defaults", "tuned"
@@ -184,7 +184,7 @@ def main() -> None:
         options.seeds or (5 if options.quick else 20),
         options.seconds or (0.5 if options.quick else 5),
     )
-    print(f"Milliseconds on {describe_devices()}")
+    print(f"Milliseconds on {place_of().name}")
     print(f"{'':20}" + "".join(f"{f'{q:.1%} ours':>12}{PEERS[0]:>10}{PEERS[1]:>10}" for q in QUALITIES))
     names, times = [], []
     for name, graph, best in listed(options.paths) if options.paths else generated(options.quick):

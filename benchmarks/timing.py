@@ -57,10 +57,10 @@ def is_capped():
 def machine():
     import jax
 
-    from uedas_jax.scheduler.devices import describe_devices
+    from uedas_jax.scheduler.devices import place_of
 
     cap = " capped at AVX2" * is_capped()
-    return f"{describe_devices()}, {platform.machine()}{cap}, JAX {jax.__version__}"
+    return f"{place_of().name}, {platform.machine()}{cap}, JAX {jax.__version__}"
 
 
 def compile_c(name):

@@ -153,12 +153,10 @@ def test_ctrl_c_ends_the_command_cleanly():
     command = [sys.executable, "-m", "uedas_jax", *"run cga --n 1000 --m 1000 --runs 1e7".split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert process.stderr.readline().startswith("Running on")
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(3)
+            assert process.stderr.readline().startswith("Simulating")
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 130
-            assert process.stderr.read() == "Interrupted.\n"
+            assert re.fullmatch(r"(Simulating.*\n)*Ran on cpu .*\nInterrupted.\n", process.stderr.read())
         finally:
             process.kill()
 

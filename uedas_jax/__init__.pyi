@@ -19,13 +19,13 @@ from .bmdga.sizes import one_step_population as one_step_population
 from .bmdga.states import Expectations as Expectations
 from .bmdga.states import expected_fitness as expected_fitness
 from .bmdga.states import is_attractor as is_attractor
+from .checks import BackendWarning as BackendWarning
 from .checks import InputError as InputError
 from .engine.calibration import Calibration as Calibration
 from .engine.calibration import calibrate as calibrate
 from .engine.cells import Cell as Cell
 from .engine.simulation import simulate as simulate
 from .engine.simulation import simulate_cells as simulate_cells
-from .engine.verification import BackendWarning as BackendWarning
 from .graphs.graph import Graph as Graph
 from .graphs.io.reading import read_graph as read_graph
 from .graphs.listing import GraphNote as GraphNote

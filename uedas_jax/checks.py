@@ -13,6 +13,10 @@ class InputError(ValueError):
     """A mistake in what was asked for. The message names the cause and, where there is one, the remedy."""
 
 
+class BackendWarning(UserWarning):
+    """An accelerator or one of its back ends has failed, and the work goes on in a slower way."""
+
+
 def plain(value: Any) -> Any:
     """A scalar of NumPy or JAX as Python's own, and anything else as it is."""
     return value.item() if getattr(value, "shape", None) == () else value

@@ -1,42 +1,30 @@
 """What can be checked of the accelerator paths without one."""
 
+import dataclasses
 import re
-from dataclasses import dataclass
 
 import jax
 import numpy as np
 import pytest
+from stand_in import StandIn
 
 import uedas_jax as ue
-from uedas_jax.engine.cell_groups import CellGroup, program_for
+from uedas_jax.engine.cell_groups import CellGroup
+from uedas_jax.engine.jobs import program_for
 from uedas_jax.engine.kernel import with_kernel
-from uedas_jax.engine.parts import Part
-from uedas_jax.scheduler.rounds import Executable, Signature
+from uedas_jax.engine.parts import Part, Sink
 
 FINAL = ue.Record(final_frequencies=True)
 
 
-@dataclass(frozen=True)
-class Accelerator:
-    platform: str
-    gibibytes: int = 64
-    compute_capability: str = "9.0"
-
-    def memory_stats(self):
-        return {"bytes_limit": self.gibibytes * 2**30}
-
-
 def lowered(algorithm, problem, backend, platform, record=FINAL, width=None):
-    cell, device = ue.Cell(algorithm, problem, 1), Accelerator("tpu" if platform == "tpu" else "gpu")
-    program, parts = program_for(cell, record, device), {0: Part.whole(cell)}
-    batch, width = CellGroup(program, parts, record).batch, width or program.tiling(device).widths[-1]
+    cell, device = ue.Cell(algorithm, problem, 1), StandIn(2**36)
+    program, parts = program_for(cell, record, device), {0: Part.whole(cell, record)}
+    batch, width = CellGroup(program, parts, Sink()).batch, width or program.tiling(device).widths[-1]
     if backend == "kernel":
-        program = with_kernel(program, batch.shared, width)
+        batch = dataclasses.replace(batch, program=with_kernel(program, batch.shared, width))
     with jax.enable_x64(program.x64):
-        executable = Executable(
-            program, width, device, Signature.of(batch.jobs(np.arange(1))), Signature.of(batch.shared)
-        )
-        return executable.trace().lower(lowering_platforms=(platform,)).as_text()
+        return batch.executable(width, device).trace().lower(lowering_platforms=(platform,)).as_text()
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -70,14 +58,14 @@ def test_tiles_are_sized_from_the_devices_memory():
     record = ue.Record(frequencies_at=range(100))
     small, large = (
         program_for(cell, record, device).tiling(device).widths[-1]
-        for device in (Accelerator("gpu", 4), Accelerator("gpu", 64))
+        for device in (StandIn(2**32), StandIn(2**36))
     )
     assert large == 16 * small and small * record.bytes_per_run(1000) < 2**30
 
 
 @pytest.mark.parametrize("n", [8, 50, 100, 128, 1000])
 def test_floating_point_code_has_room_for_a_plot_of_its_frequencies(n):
-    cell, device = ue.Cell(ue.CGA(10), ue.Custom(lambda x: (x * 0.1).sum(), n), 1), Accelerator("gpu")
+    cell, device = ue.Cell(ue.CGA(10), ue.Custom(lambda x: (x * 0.1).sum(), n), 1), StandIn(2**36)
     with_plot, without = (
         program_for(cell, record, device).tiling(device).widths
         for record in (ue.Record(frequencies_at=range(300)), ue.Record())

@@ -1,4 +1,3 @@
-import contextlib
 import threading
 from dataclasses import dataclass
 
@@ -9,9 +8,8 @@ import pytest
 
 from uedas_jax.scheduler import devices, tiles, workers
 from uedas_jax.scheduler.program import Tiling
-from uedas_jax.scheduler.tiles import Batch, Reports
-from uedas_jax.scheduler.watching import Saving, Snapshot, Watch
-from uedas_jax.scheduler.workers import run_batch, stream_batch, watch_batch
+from uedas_jax.scheduler.tiles import Batch
+from uedas_jax.scheduler.workers import Task, run_batch, run_tasks
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,32 @@ class Countdown:
         return state[0]
 
 
-def countdown(lengths, tiling):
-    return Batch(Countdown(tiling), len(lengths), np.asarray(lengths, np.int32).__getitem__)
+def countdown(lengths, tiling, **options):
+    return Batch(Countdown(tiling), len(lengths), np.asarray(lengths, np.int32).__getitem__, **options)
+
+
+def all_reports(batch, watch=None, each=lambda: None):
+    reports = []
+    run_tasks([Task(batch, None, lambda own: reports.append(own) or each(), watch)])
+    return reports
+
+
+class Keeping:
+    keeps_states = True
+
+    def __init__(self, lengths, least_limit=None):
+        self.stop, self.least_limit, self.limits = threading.Event(), least_limit, lengths.__getitem__
+        self.states = []
+        self.checkpoint = self.states.append
+
+    def steps_taken(self, state, slots):
+        return np.array(state[0][slots])
+
+    def running(self, *seen):
+        pass
+
+    def tick(self):
+        pass
 
 
 @pytest.mark.parametrize("cores", [1, 3])
@@ -58,7 +80,7 @@ def test_a_few_very_long_jobs_cost_little_more_than_their_work(monkeypatch):
     monkeypatch.setattr(tiles, "NARROWING_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(devices, "core_count", lambda: 2)
     lengths = np.where(np.random.default_rng(0).random(2 * 64 * 20 * 20) < 0.05, 20_000, 20)
-    spent = sum(reports.slot_steps for reports in stream_batch(countdown(lengths, Tiling((1, 16, 64)))))
+    spent = sum(reports.slot_steps for reports in all_reports(countdown(lengths, Tiling((1, 16, 64)))))
     assert lengths.sum() <= spent <= 1.2 * lengths.sum()
 
 
@@ -66,41 +88,49 @@ def test_the_last_straggler_does_not_drag_a_full_tile(monkeypatch):
     monkeypatch.setattr(tiles, "NARROWING_PATIENCE_SECONDS", 0)
     lengths = [10] * 4000 + [1_000_000]
     batch = countdown(lengths, Tiling((1, 16, 64), step_overhead=1))
-    assert sum(reports.slot_steps for reports in stream_batch(batch)) < 1.2 * sum(lengths)
+    assert sum(reports.slot_steps for reports in all_reports(batch)) < 1.2 * sum(lengths)
 
 
 def test_halting_reports_running_jobs_as_they_stand():
     batch = countdown([2**31 - 1] * 1000, Tiling((4,), fixed_steps=3))
-    counts = []
-    for reports in stream_batch(batch):
-        batch.halt.set()
-        counts.extend(reports.values)
+    counts = np.concatenate([reports.values for reports in all_reports(batch, each=batch.halt.set)])
     assert 4 <= len(counts) <= 4 * devices.core_count()
     assert all(0 < count < 2**31 - 1 for count in counts)
 
 
-def test_closing_the_stream_stops_endless_jobs():
-    with contextlib.closing(stream_batch(countdown([2**31 - 1] * 9, Tiling((4,), fixed_steps=1)))) as stream:
-        assert len(next(stream).jobs) == 0
+def test_an_error_in_the_caller_stops_endless_jobs():
+    with pytest.raises(ZeroDivisionError):
+        all_reports(countdown([2**31 - 1] * 9, Tiling((4,), fixed_steps=1)), each=lambda: 1 / 0)
 
 
-@pytest.mark.parametrize(("count", "copied"), [(0, 0), (1, 1), (5, 8), (1000, 1000)])
+def test_a_stop_does_not_wait_for_a_long_compilation(monkeypatch):
+    compiled, watch = threading.Event(), Keeping(np.ones(9, int))
+    monkeypatch.setattr(tiles.Executable, "compile", lambda _: watch.stop.set() or compiled.wait(60))
+    assert all_reports(countdown([1] * 9, Tiling((4,))), watch) == []
+    compiled.set()
+
+
+@pytest.mark.parametrize(("count", "copied"), [(0, 0), (1, 1024), (1500, 2048), (5000, 5000)])
 def test_only_finished_rows_leave_an_accelerator(monkeypatch, count, copied):
-    lengths, get = [], jax.device_get
-    monkeypatch.setattr(jax, "device_get", lambda log: lengths.append(len(log[1])) or get(log))
-    jobs, rows = tiles.first_rows((jnp.arange(1000), jnp.ones((1000, 3))), count, on_host=False)
+    lengths = []
+    monkeypatch.setattr(jax, "copy_to_host_async", lambda log: lengths.append(len(log[1])) or log)
+    log = jnp.arange(5000), jnp.ones((5000, 3))
+    fetch = tiles.first_rows(log, count, on_host=False)
+    log[0].delete()  # as the next call does
+    jobs, rows = fetch()
     assert jobs.tolist() == list(range(count)) and rows.shape == (count, 3) and sum(lengths) == copied
 
 
 @pytest.mark.parametrize("tiling", [Tiling((1, 16)), Tiling((8,), fixed_steps=500)])
 def test_a_long_job_is_saved_within_the_last_hundredth_of_its_steps(tiling):
     lengths = np.random.default_rng(0).integers(50_000, 400_000, 60)
-    saving = Saving(threading.Event(), lengths.__getitem__, 10**5, 0, None)
-    watch, saved = Watch(lambda state: np.asarray(state[0]), saving), np.zeros(60, int)
-    for news in watch_batch(countdown(lengths, tiling), watch):
-        if isinstance(news, Snapshot) and news.near_limit:
-            assert np.array_equal(news.content.view(np.int32).T, [news.steps, lengths[news.jobs]])
-            saved[news.jobs] = news.steps
+    watch, saved = Keeping(lengths, 10**5), np.zeros(60, int)
+    all_reports(countdown(lengths, tiling), watch)
+    for states in (states for states in watch.states if states.is_cut_off):
+        assert np.array_equal(
+            states.columns["state"].view(np.int32).T, [states.steps, lengths[states.numbers]]
+        )
+        saved[states.numbers] = states.steps
     is_long = lengths >= 10**5
     assert ((0.99 * lengths - 1 <= saved) & (saved < lengths))[is_long].all() and not saved[~is_long].any()
 
@@ -108,16 +138,10 @@ def test_a_long_job_is_saved_within_the_last_hundredth_of_its_steps(tiling):
 @pytest.mark.parametrize("resumed", [1, 50, 100])
 def test_resumed_jobs_take_only_the_steps_that_they_lack(resumed):
     lengths = np.where(np.arange(100) < resumed, 10**9, 30) + np.arange(100)
-
-    def rows(jobs):
-        return lengths[jobs] - 30, lengths[jobs]
-
-    watch = Watch(lambda state: np.asarray(state[0]), Saving(threading.Event(), None, None, resumed, rows))
-    reports = [n for n in watch_batch(countdown(lengths, Tiling((1, 16))), watch) if isinstance(n, Reports)]
-    assert sorted(pair for n in reports for pair in zip(n.jobs, n.values, strict=True)) == [
-        *enumerate(lengths)
-    ]
-    assert sum(news.slot_steps for news in reports) < 10**6
+    batch = countdown(lengths, Tiling((1, 16)), resumed=(lengths[:resumed] - 30, lengths[:resumed]))
+    reports = all_reports(batch, Keeping(lengths))
+    assert sorted(pair for each in reports for pair in zip(*each[:2], strict=True)) == [*enumerate(lengths)]
+    assert sum(each.slot_steps for each in reports) < 10**6
 
 
 def test_workers_wait_for_a_slow_caller(monkeypatch):
@@ -129,12 +153,14 @@ def test_workers_wait_for_a_slow_caller(monkeypatch):
             is_ahead.set()
         return call(tile)
 
-    monkeypatch.setattr(tiles.Tile, "call", counting)
-    monkeypatch.setattr(workers, "_BACKED_UP_NEWS", 2)
-    batch = countdown([0] * 10**5, Tiling((4,), one_worker=True))
-    with contextlib.closing(stream_batch(batch)) as stream:
-        next(stream)
+    def dawdle():
         assert not is_ahead.wait(0.3)
+        raise InterruptedError
+
+    monkeypatch.setattr(tiles.Tile, "call", counting)
+    monkeypatch.setattr(workers, "_BACKED_UP", 2)
+    with pytest.raises(InterruptedError):
+        all_reports(countdown([0] * 10**5, Tiling((4,), one_worker=True)), each=dawdle)
 
 
 def test_a_workers_error_reaches_the_caller():

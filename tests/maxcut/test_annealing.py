@@ -62,13 +62,13 @@ def test_more_cores_share_the_work_and_change_nothing(monkeypatch):
         monkeypatch.setattr(devices, "core_count", lambda: cores)
         return ue.solve_maxcut(graph, **options), jobs[-1]
 
-    def stream(batch, chosen, original=sequential.stream_batch):
-        if batch.jobs(np.arange(1)).steps:
-            jobs.append(batch.count)
-        return original(batch, chosen)
+    def run_tasks(tasks, original=sequential.run_tasks):
+        if tasks[0].batch.jobs(np.arange(1)).steps:
+            jobs.append(tasks[0].batch.count)
+        original(tasks)
 
     graph, jobs = spin_glass(10, 20, "normal")[0], []
-    monkeypatch.setattr(sequential, "stream_batch", stream)
+    monkeypatch.setattr(sequential, "run_tasks", run_tasks)
     (few, two), (many, four) = solve(2, steps=20), solve(4, steps=20)
     assert (two, four) == (2, 4)
     assert (few.cuts == many.cuts).all() and (few.sides == many.sides).all()

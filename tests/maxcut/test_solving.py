@@ -15,7 +15,7 @@ from uedas_jax.maxcut import bound, search, solving
 from uedas_jax.maxcut import rounds as solver_rounds
 from uedas_jax.maxcut.contraction import contract
 from uedas_jax.maxcut.synchronous import Annealing, SynchronousSolver
-from uedas_jax.scheduler import rounds, workers
+from uedas_jax.scheduler import rounds, tiles
 
 N = 11
 pairs = st.tuples(st.integers(0, N - 1), st.integers(0, N - 1)).filter(lambda pair: pair[0] < pair[1])
@@ -134,7 +134,7 @@ def test_a_replica_depends_on_the_seed_and_its_number_alone(method, monkeypatch)
     assert (ue.solve_maxcut(RANDOM, method, 100, seed=1, steps=20).cuts != many.cuts).any()
     with jax.enable_x64(True):
         assert (ue.solve_maxcut(RANDOM, method, 37, steps=20).cuts == many.cuts[:37]).all()
-    monkeypatch.setattr(workers, "worker_devices", lambda devices: jax.local_devices()[:1] * 3)
+    monkeypatch.setattr(tiles, "worker_devices", lambda devices: jax.local_devices()[:1] * 3)
     assert (ue.solve_maxcut(RANDOM, method, 100, steps=20).sides == many.sides).all()
 
 

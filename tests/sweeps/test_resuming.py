@@ -17,8 +17,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import uedas_jax as ue
-from uedas_jax.cli import build_app, console
-from uedas_jax.engine import cell_groups, progress
+from uedas_jax.engine import cell_groups, jobs
 from uedas_jax.engine.eda_program import EdaProgram
 from uedas_jax.scheduler import cadence, devices, tiles, watching, workers
 
@@ -76,15 +75,16 @@ def work(monkeypatch):
     counted, call = SimpleNamespace(steps=[]), tiles.Tile.call
 
     def counting(tile, most_steps):
-        reports = call(tile, min(most_steps, 2000))
-        counted.steps.append(reports.slot_steps)
+        fetch = call(tile, min(most_steps, 2000))
+        counted.steps.append(fetch().slot_steps)
         if len(counted.steps) == getattr(counted, "calls", None):
             os.kill(os.getpid(), signal.SIGTERM)
-        return reports
+        return fetch
 
     monkeypatch.setattr(tiles.Tile, "call", counting)
     monkeypatch.setattr(watching, "LOOK_SECONDS", 0)
-    monkeypatch.setattr(workers, "_BACKED_UP_NEWS", 1)
+    monkeypatch.setattr(workers, "_BACKED_UP", 1)
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 60)
     return counted
 
 
@@ -163,11 +163,9 @@ def test_states_move_to_another_width_and_kind_of_device(tmp_path, work, monkeyp
     study |= {"runs": 5, "variance_at": [0, 3000, 9000]}
     ue.sweep(study, tmp_path / "whole")
     stopped(study, tmp_path / "moved", work, calls=12)
-    started, start = [], cell_groups.CellGroup._saved_rows
-    monkeypatch.setattr(
-        cell_groups.CellGroup, "_saved_rows", lambda *given: started.append(1) or start(*given)
-    )
-    monkeypatch.setattr(cell_groups, "Layout", lambda n, on_cpu, layout=cell_groups.Layout: layout(n, False))
+    started, start = [], tiles.with_jobs
+    monkeypatch.setattr(tiles, "with_jobs", lambda *given: started.append(1) or start(*given))
+    monkeypatch.setattr(jobs, "Layout", lambda n, on_cpu, layout=jobs.Layout: layout(n, False))
     monkeypatch.setattr(devices, "core_count", lambda: 1)
     with_widths(monkeypatch, 4)
     ue.sweep(study, tmp_path / "moved")
@@ -249,39 +247,3 @@ def test_a_full_disk_at_any_write_loses_nothing(whole, larger, tmp_path, monkeyp
         ue.sweep(LARGER, folder)
         assert_same_results(folder, larger)
     assert len(failed_in) == 4
-
-
-def test_the_forecast_counts_unfinished_runs(monkeypatch):
-    now, shown = [0.0], []
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    cost = progress.cost_of(ue.Cell(ue.CGA(10), ue.OneMax(8), 4, max_evaluations=2000))
-    meter = progress.Meter(SimpleNamespace(show=shown.append), [(cost, 4)], weighted=True)
-    # Two runs at a time, each at 10 iterations a second. One had been saved at iteration 500.
-    for now[0] in (1, 2, 3):
-        resumed_at = np.array([0, 500])
-        meter.see(0, np.array([cost, cost], float), resumed_at + 10 * now[0], resumed_at)
-        meter.report()
-    left = (4000 - 560) / 20
-    assert shown[-1][:4] == (pytest.approx(560 / 4000), 0, 4, (2000, 2000))
-    assert shown[-1][4:] == pytest.approx((left, left))
-
-
-def test_a_log_shows_the_budget_and_the_time_before_any_run_ends(uedas, monkeypatch):
-    def note(line):
-        lines.append(line)
-        if line.startswith("Simulating"):
-            raise KeyboardInterrupt
-
-    lines = []
-    monkeypatch.setattr(console, "FIRST_LINE_SECONDS", 0)
-    build_app(("run",))  # or the command's module would keep the stand-in for later tests
-    monkeypatch.setattr(console, "note", note)
-    flags = "--problem onemax --n 12 --m 4 --border 0.1 --stop budget --max-evaluations 1e17".split()
-    assert uedas("run", "cga", *flags)[0] == 130
-    assert re.search(r"0 of 1,000 runs.* 100,000,000,000,000,000 evaluations.* years", lines[-1])
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_most_work_is_counted_beyond_64_bits():
-    cost = progress.cost_of(ue.Cell(ue.CGA(2), ue.OneMax(100_000), 1, max_evaluations=2 * 10**15))
-    assert progress.Meter(None, [(cost, 1000)], False)._most_bits == pytest.approx(2e23)

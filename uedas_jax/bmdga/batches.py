@@ -1,11 +1,10 @@
 """From the problems that a user lists to the scheduler's batches, and back to one result."""
 
-import contextlib
 import functools
 import itertools
 import math
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -26,14 +25,15 @@ from uedas_jax.bmdga.objectives import (
     scales_of,
     shared_fitness,
 )
-from uedas_jax.bmdga.placement import ALONE, BRIEF, Devices, overlapped
+from uedas_jax.bmdga.placement import ALONE, BRIEF, Devices, batches_at_once
 from uedas_jax.checks import InputError, seed_number, whole_number
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.products import Table
 from uedas_jax.numerics import streams
 from uedas_jax.scheduler import Progress
 from uedas_jax.scheduler.program import Program, Tiling
-from uedas_jax.scheduler.workers import Batch, stream_batch
+from uedas_jax.scheduler.tiles import Batch, Reports
+from uedas_jax.scheduler.workers import Task, run_tasks
 
 Arrays = TypeVar("Arrays")  # any pytree
 
@@ -178,32 +178,34 @@ class Jobs:
         groups: Iterable[Group],
         plan: Callable[[Group], tuple[Program, Devices]],
         describe: Callable[[Places, int], tuple[NDArray, object]],
+        take: Callable[[Group, Places, Any], None],
         settings: NDArray,
         devices: Devices,
         halt: threading.Event | None,
         progress: Progress | None,
-    ) -> Iterator[tuple[Group, Places, Any]]:
-        """Yields the places of finished jobs, and their reports.
+    ) -> None:
+        """Gives `take` the places of finished jobs, and their reports.
 
         `describe(places, genes)` gives the jobs' first ψ and whatever else they need.
         """
         done, halt = 0, halt or threading.Event()
 
-        def run_group(group: Group) -> Generator[tuple[Group, Places, Any], None, None]:
+        def finished(group: Group, reports: Reports) -> None:
+            nonlocal done
+            if len(reports.jobs):
+                take(group, self._places(group, reports.jobs), reports.values)
+            done += len(reports.jobs)
+            if progress:
+                progress(done, math.prod(self.shape))
+
+        def task(group: Group) -> Task:
             count, (program, chosen) = len(group.members) * self.shape[1], plan(group)
             jobs = functools.partial(self._describe, group, describe)
             batch = Batch(program, count, jobs, Shared(settings, group.fitness), halt)
-            with contextlib.closing(stream_batch(batch, chosen)) as stream:
-                yield from ((group, self._places(group, reports.jobs), reports.values) for reports in stream)
+            return Task(batch, chosen, functools.partial(finished, group))
 
         wanted = itertools.takewhile(lambda _: not halt.is_set(), groups)
-        with contextlib.closing(overlapped(map(run_group, wanted), devices)) as stream:
-            for group, places, values in stream:
-                if len(places.graphs):
-                    yield group, places, values
-                done += len(places.graphs)
-                if progress:
-                    progress(done, math.prod(self.shape))
+        run_tasks(map(task, wanted), batches_at_once(devices))
 
     def _places(self, group: Group, numbers: NDArray) -> Places:
         return Places(group.members[numbers // self.shape[1]], numbers % self.shape[1])

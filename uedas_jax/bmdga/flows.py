@@ -3,13 +3,14 @@
 import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.bmdga.alleles import distributions
-from uedas_jax.bmdga.batches import SMALL_GRAPH, Cuts, Group, Job, Jobs, Places, Shared, store
+from uedas_jax.bmdga.batches import SKIPPED, SMALL_GRAPH, Cuts, Group, Job, Jobs, Places, Shared, store
 from uedas_jax.bmdga.dynamics import STRIDE, UPDATES, FlowProgram, Stopping
 from uedas_jax.bmdga.objectives import Objective, check_memory
 from uedas_jax.bmdga.placement import ALONE, WIDE, Devices, Placement, anywhere
@@ -17,9 +18,10 @@ from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.numerics.streams import Purpose
 from uedas_jax.scheduler import Progress
-from uedas_jax.scheduler.devices import host_devices
+from uedas_jax.scheduler.devices import Fallback, host_devices
 from uedas_jax.scheduler.program import Tiling
-from uedas_jax.scheduler.workers import Batch, run_batch
+from uedas_jax.scheduler.tiles import Batch
+from uedas_jax.scheduler.workers import run_batch
 
 MAX_PERTURBATION = 0.08  # below 1/12, so that the all-zero allele keeps some probability
 _MAX_STEPS = 2**31 - 1
@@ -103,8 +105,9 @@ def flow(
     if len(marks):
         recorded["mean_fitness"] = np.zeros((*jobs.shape, len(marks)))
     units, shifts = jobs.scales.unit[:, None], jobs.scales.shift[:, None]
-    groups = jobs.groups(is_single, np.where(jobs.sizes <= 64, 8, 16))
-    for group, places, (best, course) in jobs.run(groups, plan, describe, marks, devices, halt, progress):
+
+    def take(group: Group, places: Places, report: tuple[NDArray | None, Any]) -> None:
+        best, course = report
         store(
             last,
             places,
@@ -124,6 +127,14 @@ def flow(
                     gene_axis=2,
                 )
             recorded["mean_fitness"][places] = means * units[places.graphs] - shifts[places.graphs]
+
+    def run_all() -> None:
+        """After a failure every flow begins again, so that all round alike."""
+        steps[:], reasons[:], last[:] = 0, SKIPPED, 0
+        groups = jobs.groups(is_single, np.where(jobs.sizes <= 64, 8, 16))
+        jobs.run(groups, plan, describe, take, marks, devices, halt, progress)
+
+    Fallback().attempt(run_all)
     return jobs.result(last, steps, reasons, **recorded)
 
 

@@ -89,10 +89,12 @@ def network(
     def plan(group: Group) -> tuple[NetworkProgram, Devices]:
         return NetworkProgram(WIDE if jobs.fits_wide_tile(group) else jobs.lone_tiling(group)), host
 
-    groups = jobs.groups(np.zeros(len(jobs.problems), bool), _GRAIN)
-    for _, places, report in jobs.run(groups, plan, describe, limit, host, halt, progress):
+    def take(group: Group, places: Places, report: tuple[NDArray, ...]) -> None:
         last, sweeps[places], reasons[places] = report
         store(alleles, places, last)
+
+    groups = jobs.groups(np.zeros(len(jobs.problems), bool), _GRAIN)
+    jobs.run(groups, plan, describe, take, limit, host, halt, progress)
     return jobs.result(alleles, sweeps, reasons)
 
 

@@ -1,18 +1,12 @@
 """Where jobs run, and in tiles of what size."""
 
-import contextlib
-import itertools
-from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from uedas_jax.scheduler.devices import Devices, host_devices, memory_bytes, worker_devices
 from uedas_jax.scheduler.program import Tiling
-
-Item = TypeVar("Item")
 
 # A job alone in its tile never waits for a straggler, and the longest flows take a hundred times the
 # median. A loop of steps ends with its last job, so long rounds cost nothing.
@@ -47,23 +41,9 @@ def anywhere(
     return Placement(devices, Tiling((1 << slots.bit_length() - 1,), fixed_steps=steps))
 
 
-def overlapped(
-    batches: Iterable[Generator[Item, None, None]], devices: Devices
-) -> Generator[Item, None, None]:
-    """All that the batches yield. A CPU takes a few at once, so that no core waits for a straggler."""
-    waiting, at_once = iter(batches), _BATCHES_AT_ONCE if _platform(devices) == "cpu" else 1
-    with contextlib.ExitStack() as begun, ThreadPoolExecutor(at_once) as pool:
-        running: dict[Future[Item | None], Generator[Item, None, None]] = {}
-        while True:
-            for batch in itertools.islice(waiting, at_once - len(running)):
-                running[pool.submit(next, begun.enter_context(contextlib.closing(batch)), None)] = batch
-            if not running:
-                return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                batch = running.pop(future)
-                if (item := future.result()) is not None:
-                    running[pool.submit(next, batch, None)] = batch
-                    yield item
+def batches_at_once(devices: Devices) -> int:
+    """A CPU takes a few, so that no core waits for a straggler."""
+    return _BATCHES_AT_ONCE if _platform(devices) == "cpu" else 1
 
 
 def _platform(devices: Devices) -> str:

@@ -25,6 +25,7 @@ from uedas_jax.bmdga.placement import anywhere
 from uedas_jax.checks import InputError, seed_number, whole_number
 from uedas_jax.numerics import streams
 from uedas_jax.scheduler import Progress
+from uedas_jax.scheduler.devices import Fallback
 from uedas_jax.scheduler.program import Tiling
 from uedas_jax.scheduler.workers import Batch, run_batch
 from uedas_jax.xla.loops import put
@@ -78,9 +79,13 @@ def finite_system(
 
     fitness = shared_fitness(problem, scales_of([problem]), gene_size, genes)
     slot_numbers = (_BLOCK + generations + 1) * first[0].size + _BLOCK * fitness.scratch
-    devices, tiles = anywhere(devices, Tiling((1,)), np.float64, slot_numbers, steps=16)
-    batch = Batch(PopulationProgram(tiles, generations), runs, jobs, (np.int32(population), fitness))
-    return run_batch(batch, devices, progress).swapaxes(2, 3)
+
+    def run_all() -> NDArray:
+        chosen, tiles = anywhere(devices, Tiling((1,)), np.float64, slot_numbers, steps=16)
+        batch = Batch(PopulationProgram(tiles, generations), runs, jobs, (np.int32(population), fitness))
+        return run_batch(batch, chosen, progress)
+
+    return Fallback().attempt(run_all).swapaxes(2, 3)
 
 
 Shared = tuple[jax.Array, Fitness]  # the size of the population, and the fitness

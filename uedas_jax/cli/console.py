@@ -26,6 +26,7 @@ _DAMAGED_CACHE = "Error reading persistent compilation cache entry for"
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SeedOption = Annotated[int, typer.Option(help="The same seed gives the same results.")]
+BackendOption = Annotated[str, typer.Option(help="auto, xla or kernel.", metavar="NAME")]
 
 
 def option(metavar: str, purpose: str, *names: str) -> Any:
@@ -118,21 +119,20 @@ class _LogLines:
 
     def show(self, forecast: "Forecast") -> None:
         now = time.monotonic()
-        if now >= self._next and forecast.seconds_left is not None and forecast.share < 1:
+        if now >= self._next and 0 < forecast.share < 1:
             note(f"{self._description}: {_described(forecast, '. ')}.")
             self._next = now + min(now - self._began, MAX_LINE_SECONDS)
 
 
 def _described(forecast: "Forecast", separator: str) -> str:
     digits = max(1, -1 - math.floor(math.log10(forecast.share or 1)))  # two, however slow the progress
-    parts = [f"{forecast.share:.{digits}%}, {forecast.runs_done:,} of {forecast.runs:,} runs ended"]
-    if forecast.seconds_left is not None and forecast.runs_done:
+    share = min(forecast.share, 0.999) if forecast.runs_done < forecast.runs else 1
+    parts = [f"{share:.{digits}%}, {forecast.runs_done:,} of {forecast.runs:,} runs ended"]
+    if forecast.seconds_left is not None:
         parts[0] += f", about {_duration(forecast.seconds_left)} left"
     if forecast.budgets:
         budgets = " to ".join(f"{budget:,}" for budget in dict.fromkeys(forecast.budgets))
         parts.append(f"The budget is {budgets} evaluations a run")
-    if forecast.most_seconds_left is not None:
-        parts.append(f"Time left if all runs use it up: {_duration(forecast.most_seconds_left)}")
     return separator.join(parts)
 
 
@@ -142,13 +142,10 @@ def _duration(seconds: float) -> str:
 
 
 def start_jax() -> None:
-    """Keep compiled programs in the user's cache folder, and say which device is used."""
+    """Keep compiled programs in the user's cache folder."""
     import jax
     import platformdirs
-
-    from uedas_jax.scheduler.devices import describe_devices
 
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("uedas_jax")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-    note(f"Running on {describe_devices()}.")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
-from uedas_jax.cli.console import JsonFlag, SeedOption, print_json, progress_bar, start_jax
+from uedas_jax.cli.console import BackendOption, JsonFlag, SeedOption, print_json, progress_bar, start_jax
 from uedas_jax.cli.options import parse_number
+from uedas_jax.engine.cells import BACKENDS
 from uedas_jax.report.tables import save_csv
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def reproduce(
     redraw: Annotated[
         bool, typer.Option("--redraw", help="Use the CSV files in --out; simulate nothing.")
     ] = False,
+    backend: BackendOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Regenerate Rastegar's Figures 1 and 2 and Carpentieri's Table VII.1."""
@@ -41,6 +43,7 @@ def reproduce(
     run_count = whole_number("runs", parse_number("runs", runs))
     graph_count = whole_number("graphs", parse_number("graphs", graphs), 2)
     seed_number(seed)
+    one_of("backend", backend, BACKENDS)
     if redraw:
         paths = {target: files for target, files in paths.items() if what or files[0].is_file()}
         if not paths:
@@ -57,7 +60,9 @@ def reproduce(
     for target, (data, *drawings) in paths.items():
         if not redraw:
             with progress_bar(target) as progress:
-                frame = _measure(target, graph_count if target == "table" else run_count, seed, progress)
+                frame = _measure(
+                    target, graph_count if target == "table" else run_count, seed, backend, progress
+                )
             save_csv(frame, data)
         _draw(target, data, drawings)
     if as_json:
@@ -75,14 +80,14 @@ def _check_writable(folder: Path, files: list[Path]) -> None:
             raise InputError(f"cannot write {path}; choose another --out")
 
 
-def _measure(target: str, count: int, seed: int, progress: Any) -> "pd.DataFrame":
+def _measure(target: str, count: int, seed: int, backend: str, progress: Any) -> "pd.DataFrame":
     if target == "table":
         from uedas_jax.studies.cut_table import measure_cut_table
 
         return measure_cut_table(count, seed, progress)
     from uedas_jax.studies.success_curves import PAPER_FIGURES, measure_success_curves
 
-    return measure_success_curves(PAPER_FIGURES[target], count, seed, progress)
+    return measure_success_curves(PAPER_FIGURES[target], count, seed, progress, backend)
 
 
 def _draw(target: str, data: Path, drawings: list[Path]) -> None:

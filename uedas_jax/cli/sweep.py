@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from uedas_jax.checks import InputError
-from uedas_jax.cli.console import JsonFlag, note, print_fields, print_json, progress_bar, start_jax
+from uedas_jax.cli.console import (
+    BackendOption,
+    JsonFlag,
+    note,
+    print_fields,
+    print_json,
+    progress_bar,
+    start_jax,
+)
 
 
 def sweep(
@@ -20,6 +28,7 @@ def sweep(
     coordinator: Annotated[
         str | None, typer.Option(help="Host 0, if JAX cannot find the cluster.", metavar="HOST:PORT")
     ] = None,
+    backend: BackendOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Simulate every cell of a study. Run it again to resume, or after adding values or runs."""
@@ -46,7 +55,9 @@ def sweep(
 
     try:
         with progress_bar("Sweeping") as progress:
-            outcome = run_study(study, out, share, note, progress=progress, before_simulating=start_jax)
+            outcome = run_study(
+                study, out, share, note, backend, progress=progress, before_simulating=start_jax
+            )
     except (KeyboardInterrupt, SystemExit) as stop:
         if came_after_saving(stop):
             note(f"Stopped. The work so far is in {out}; run the same command to go on.")

@@ -1,41 +1,37 @@
-"""Where a group of runs goes: the host's cores, an accelerator under XLA, or the GPU kernel.
+"""Where runs go: the host's cores, an accelerator under XLA, or the GPU kernel.
 
-Integer runs are the same everywhere. So the host begins at once, and an accelerator takes over what is
-left only when its program has been compiled and has reproduced the host's runs.
+Integer runs are the same everywhere, and moving them is saving and resuming them. So the host begins at once,
+an accelerator takes over when its program has been compiled and checked, and the host gets the stragglers.
 """
 
 import contextlib
 import threading
-import time
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError
-from uedas_jax.engine import kernel, verification
-from uedas_jax.engine.cell_groups import CellGroup, program_for
-from uedas_jax.engine.cells import Cell
+from uedas_jax.engine import kernel
+from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
-from uedas_jax.engine.parts import Finished, Part, States
-from uedas_jax.engine.progress import Meter
+from uedas_jax.engine.jobs import program_for
+from uedas_jax.engine.parts import Fields, Parts, Relay, Sink, Work
+from uedas_jax.engine.verification import Request, verification
 from uedas_jax.results import ranges
-from uedas_jax.results.record import Record
 from uedas_jax.scheduler.cores import core_count
-from uedas_jax.scheduler.devices import Devices, describe_devices, host_devices, worker_devices
-from uedas_jax.scheduler.workers import best_width
+from uedas_jax.scheduler.devices import Devices, Fallback, host_devices, is_required, worker_devices
+from uedas_jax.scheduler.saved import States, furthest
+from uedas_jax.xla.threads.devices import obstacle
 
-# An accelerator's program is compiled once the host has worked on its runs for this long, or is expected to.
+# An accelerator's program is compiled once the host has worked on its runs for this long, or is sure to.
 COMPILE_SECONDS = 5.0
 # Estimates of the bits that one core samples while an accelerator takes its shortest iteration.
 MIN_BITS_A_CORE = {"kernel": 2**13, "xla": 2**18}
-
-News = Generator[Finished | States | None, None, None]
-
-
-def is_accelerator(device: jax.Device) -> bool:
-    return device.platform != "cpu"
+STRAGGLER_SECONDS = 1.0  # about what the host needs to compile a tile for them
 
 
 def _host() -> list[jax.Device] | None:
@@ -46,114 +42,126 @@ def _host() -> list[jax.Device] | None:
 
 def describe_backend(device: jax.Device) -> tuple[str, str]:
     """What "auto" takes for built-in algorithms and problems, and why."""
-    if not is_accelerator(device):
+    if device.platform == "cpu":
         return "xla", "there is no accelerator"
-    if not kernel.is_able(device):
-        return "xla", "the kernel needs an NVIDIA GPU of compute capability 8.0 or more"
+    if lacking := obstacle(device):
+        return "xla", f"the kernel needs {lacking}"
     if not _host():
         return "xla", "the kernel is checked against the CPU, which JAX_PLATFORMS leaves out"
     return "kernel", "the GPU supports it; the CPU takes small jobs, and XLA those beyond the kernel's limits"
 
 
-@dataclass
-class Routing:
-    """Parts that share a program, by their positions in the request."""
+class Router:
+    """Runs parts without restarts, for one call of the engine."""
 
-    parts: dict[int, Part]
-    record: Record
-    backend: str
-    devices: Devices
-    meter: Meter
-    pause: threading.Event | None
+    def __init__(self, backend: str, devices: Devices) -> None:
+        self._backend, self._devices, self._fallback = backend, devices, Fallback()
 
-    def stream(self) -> News:
-        device, host = worker_devices(self.devices)[0], _host()
-        program = self._program(device)
-        obstacle = kernel.obstacle(program, device) or (None if host else "cpu among JAX_PLATFORMS")
-        if self.backend == "kernel" and obstacle:
-            raise InputError(f'backend "kernel" needs {obstacle}; use "xla", which gives the same runs')
-        calls_python = program.stepper.scorer.on_host and is_accelerator(device)
-        if calls_python or (device.platform == "tpu" and _needs_ieee_float64(program)):
-            yield from self._on(self._program(host_devices()[0]), host_devices())
-            return
-        chooses = self.backend == "auto" and is_accelerator(device) and _is_same_everywhere(program)
-        if not host or not (chooses or self.backend == "kernel"):
-            yield from self._on(program, self.devices)
-            return
-
-        starts_on_host = chooses and self.devices is None
-        backends = ["xla"] if obstacle else ["kernel", "xla"]
-        backends = [name for name in backends if (device, name) not in verification.failed]
-        if starts_on_host:
-            bits = self._runs * self._cell.problem.n * self._cell.samples / min(self._runs, core_count())
-            backends = [name for name in backends if bits >= MIN_BITS_A_CORE[name]]
-        if backends:
-            check = self._verification(program, backends, host[0])
-            if starts_on_host:
-                yield from self._on_host_until_ready(host, check)
-            if not self.parts or (self.pause and self.pause.is_set()):
+    def run(self, parts: Parts, sink: Sink) -> None:
+        groups: dict[Any, Parts] = defaultdict(dict)
+        workers = worker_devices(self._devices)
+        for index, part in parts.items():
+            program = program_for(part.cell, part.record, workers[0])
+            groups[program, part.cell.problem, part.cell.algorithm.initial, part.record][index] = part
+        for (program, *_), alike in groups.items():
+            if sink.stop.is_set():
                 return
-            if verified := check.program():
-                yield from self._on(verified, self.devices)
-                return
-        yield from self._on(self._program(host[0]), host)
+            if workers[0].platform == "cpu" and self._backend != "kernel":
+                CellGroup(program, alike, sink).run(workers)
+                continue
+            journey = _Journey(alike, sink)
+            while journey.runs_left and not sink.stop.is_set():
+                self._fallback.attempt(lambda journey=journey: self._next_leg(journey))  # type: ignore[misc]
 
-    @property
-    def _cell(self) -> Cell:
-        return next(iter(self.parts.values())).cell
+    def _next_leg(self, journey: "_Journey") -> None:
+        workers, host = worker_devices(self._devices), _host()
+        device, program = workers[0], journey.program(workers[0])
+        lacking = kernel.obstacle(program, device) or (None if host else "cpu among JAX_PLATFORMS")
+        if self._backend == "kernel" and lacking:
+            raise InputError(f'backend "kernel" needs {lacking}; use "xla", which gives the same runs')
+        tries_kernel = self._backend != "xla" and not lacking and kernel.failed.isdisjoint(workers)
+        if _needs_host(program, device) or (device.platform == "cpu" and self._backend != "kernel"):
+            if is_required():
+                raise InputError("a GPU is required, but plain Python and a TPU's doubles need the host")
+            return journey.go(journey.program(host_devices(workers)[0]), host_devices(workers))
+        if program.is_floating or not host or self._backend == "xla":
+            return journey.go(program, workers)
 
-    @property
-    def _runs(self) -> int:
-        return sum(ranges.count(part.runs) for part in self.parts.values())
+        width = program.tiling(device).best_width(-(-journey.runs // len(workers)))
+        devices, insists = tuple(dict.fromkeys(workers)), self._backend == "kernel"
+        check = verification(
+            Request(program, journey.first.cell.problem, tries_kernel, insists, width, devices, journey.first)
+        )
+        may_use_host = self._backend == "auto" and self._devices is None and not is_required()
 
-    def _program(self, device: jax.Device) -> EdaProgram:
-        return program_for(self._cell, self.record, device)
+        def is_too_few() -> bool:
+            bits = journey.runs_left * journey.bits / max(min(journey.runs_left, core_count()), 1)
+            return may_use_host and bits < MIN_BITS_A_CORE[check.backend]
 
-    def _verification(
-        self, program: EdaProgram, backends: list[str], host: jax.Device
-    ) -> verification.Verification:
-        workers, cell = worker_devices(self.devices), self._cell
-        width = best_width(program.tiling(workers[0]), -(-self._runs // len(workers)))
-        insists, devices = self.backend == "kernel", tuple(dict.fromkeys(workers))
-        request = program, cell.problem, tuple(backends), insists, width, devices, host, cell, self.record
-        return verification.verification(verification.Request(*request))
+        def accelerator_is_ready(work: Work) -> bool:
+            begun = journey.runs - journey.runs_left + work.running.sum()
+            expected = work.seconds * journey.runs / (begun or journey.runs)
+            if not is_too_few() and check.host_seconds + expected >= COMPILE_SECONDS:
+                check.begin()
+            return check.is_done and not is_too_few()
 
-    def _on(self, program: EdaProgram, devices: Devices) -> News:
-        place = describe_devices(devices), "kernel" if isinstance(program, kernel.KernelProgram) else "xla"
-        group = CellGroup(program, self.parts, self.record)
-        with contextlib.closing(group.stream(devices, self.meter, self.pause)) as stream:
-            for news in stream:
-                yield news._replace(place=place) if isinstance(news, Finished) else news
+        def only_stragglers_are_left(work: Work) -> bool:
+            journey.crowded_until = journey.crowded_until if is_too_few() else work.seconds
+            return work.seconds > journey.crowded_until + STRAGGLER_SECONDS
 
-    def _on_host_until_ready(self, host: list[jax.Device], check: verification.Verification) -> News:
-        """Afterwards, `parts` holds the runs that are left. Those that were under way begin again."""
-        if check.is_done and check.program():
-            return
-        clock, runs, done = time.monotonic(), self._runs, 0
-        finished: dict[int, list[ranges.Ranges]] = {index: [] for index in self.parts}
-        with contextlib.ExitStack() as stack:
-            stack.callback(check.withdraw)
-            for news in stack.enter_context(contextlib.closing(self._on(self._program(host[0]), host))):
-                yield news
-                if isinstance(news, Finished):
-                    finished[news.part].append(ranges.ranges_of(np.sort(news.runs)))
-                    done += len(news.runs)
-                # The first seconds go into the host's own compilation, and say nothing of its speed.
-                seconds = max(time.monotonic() - clock - COMPILE_SECONDS / 2, 0)
-                if done < runs and check.host_seconds + seconds * runs / max(done, 1) >= COMPILE_SECONDS:
-                    check.begin()
-                if news is None and check.is_done and check.program():
-                    break
-        check.host_seconds += time.monotonic() - clock
-        self.meter.forget_running()
-        left = {i: ranges.without(part.runs, ranges.union(finished[i])) for i, part in self.parts.items()}
-        self.parts = {i: self.parts[i]._replace(runs=own) for i, own in left.items() if len(own)}
+        if is_too_few() or (may_use_host and not check.is_done):
+            journey.go(journey.program(host[0]), host, until=accelerator_is_ready)
+            check.host_seconds += journey.work.seconds
+        elif verified := check.program(journey.sink.stop):
+            journey.go(verified, workers, until=only_stragglers_are_left)
 
 
-def _needs_ieee_float64(program: EdaProgram) -> bool:
-    return program.x64 and (program.stepper.rule.is_scheduled or not _is_same_everywhere(program))
+def _needs_host(program: EdaProgram, device: jax.Device) -> bool:
+    """A TPU's float64 is not IEEE's."""
+    needs_doubles = program.x64 and (program.stepper.rule.is_scheduled or program.is_floating)
+    return program.stepper.scorer.on_host or (device.platform == "tpu" and needs_doubles)
 
 
-def _is_same_everywhere(program: EdaProgram) -> bool:
-    rule, scorer = program.stepper.rule, program.stepper.scorer
-    return not (rule.is_floating or scorer.is_floating)
+class _Journey(Relay):
+    """Parts on their way from device to device. It keeps what the next leg needs in order to go on."""
+
+    def __init__(self, parts: Parts, sink: Sink) -> None:
+        super().__init__(sink)
+        self._parts, self.first = parts, next(iter(parts.values()))
+        self.bits = self.first.cell.problem.n * self.first.cell.samples  # that a run samples in an iteration
+        self.runs = self.runs_left = sum(ranges.count(part.runs) for part in parts.values())
+        self._is_done = {i: np.zeros(part.runs[-1, 1] - part.runs[0, 0], bool) for i, part in parts.items()}
+        self._states: dict[tuple[int, str], States | None] = {}
+
+    def program(self, device: jax.Device) -> EdaProgram:
+        return program_for(self.first.cell, self.first.record, device)
+
+    def go(self, program: EdaProgram, devices: Devices, until: Callable[[Work], bool] | None = None) -> None:
+        self.stop, self._until, self.work, self.crowded_until = threading.Event(), until, Work(), 0.0
+        left = {}
+        for index, part in self._parts.items():
+            edges = np.flatnonzero(np.diff(self._is_done[index], prepend=False, append=False))
+            if len(runs := ranges.without(part.runs, part.runs[0, 0] + edges.reshape(-1, 2))):
+                left[index] = part._replace(runs=runs)
+        with kernel.blamed(program):
+            CellGroup(program, left, self).run(devices)
+
+    def saved(self, part: int, form: str, before: int) -> States | None:
+        return furthest([self._states.get((part, form)), self.sink.saved(part, form, before)])
+
+    def finished(self, part: int, runs: NDArray, fields: Fields) -> None:
+        self._is_done[part][runs - self._parts[part].runs[0, 0]] = True
+        self.runs_left -= len(runs)
+        self.sink.finished(part, runs, fields)
+
+    def checkpoint(self, part: int, states: States) -> None:
+        if held := furthest([self._states.get((part, states.form)), states]):
+            is_done = self._is_done[part][held.numbers - self._parts[part].runs[0, 0]]
+            self._states[part, states.form] = held.only(~is_done)
+        self.sink.checkpoint(part, states)
+
+    def tick(self, work: Work) -> None:
+        self.work = work
+        self.sink.tick(work)
+        if self.sink.stop.is_set() or (self._until and self.runs_left and self._until(work)):
+            self.stop.set()

@@ -1,8 +1,9 @@
 """Runs of an estimation-of-distribution algorithm, as a program for the scheduler."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from uedas_jax.engine.recorders import Kept, Recorder
 from uedas_jax.engine.step import EPOCH, Fixed, Iteration, Moving, Stepper, StopCode, status_bits
 from uedas_jax.numerics.bits import GROUP, Layout, Values, resized
 from uedas_jax.numerics.sampling import RandomStream
+from uedas_jax.numerics.streams import Purpose, job_key
 from uedas_jax.problems.scoring import Data, Samples
 from uedas_jax.scheduler.program import MAX_STEPS, Tiling
 from uedas_jax.xla.native import as_one_function, stored
@@ -25,6 +27,8 @@ from uedas_jax.xla.native import as_one_function, stored
 NO_HIT = -1
 Column = TypeVar("Column")  # a number, or an array of them on the host or on a device
 _VECTOR_BYTES = 64
+# A job in the queue begins with the halves of its run's number and of its seed. In a tile its key does.
+RUN_COLUMNS, KEY_COLUMNS = 4, 2
 
 
 class JobColumns(NamedTuple, Generic[Column]):
@@ -87,6 +91,12 @@ class EdaProgram:
     number_names: tuple[str, ...]  # the algorithm's columns of a job
     judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
     recorders: tuple[Recorder, ...]
+    backend: ClassVar[str] = "xla"
+
+    @property
+    def is_floating(self) -> bool:
+        """Otherwise its runs are the same on every device."""
+        return self.stepper.rule.is_floating or self.stepper.scorer.is_floating
 
     @property
     def x64(self) -> bool:
@@ -100,14 +110,18 @@ class EdaProgram:
 
     def tiling(self, device: jax.Device) -> Tiling:
         buffer_bytes = sum(recorder.buffer_bytes(self.layout) for recorder in self.recorders)
-        return tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, device)
+        tiling = tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, device)
+        return dataclasses.replace(tiling, calls_python=self.stepper.scorer.on_host)
 
     @property
     def fits_any_layout(self) -> bool:
         return self.stepper.rule.fits_any_layout and self.stepper.scorer.fits_any_layout
 
     def start(self, jobs: Array, shared: Shared) -> State:
-        job = self.layout.keep(jobs.T)
+        columns = self.layout.keep(jobs.T)
+        halves = list(columns[:RUN_COLUMNS].astype(np.uint32))
+        key = self.layout.keep(jnp.stack(job_key(halves[2:], halves[:2], Purpose.RUN)).astype(np.int32))
+        job = self.layout.keep(jnp.concatenate([key, columns[RUN_COLUMNS:]]))
         run_status = jnp.broadcast_to(np.array(_FRESH, np.int32)[:, None], (len(_FRESH), len(jobs)))
         moving, records = self.begin(self.layout, shared, self._fixed(job, RunStatus(*run_status)))
         return State(job, run_status, moving.frequencies, moving.memory, records)

@@ -3,12 +3,14 @@
 It is `EdaProgram.iterate`, traced for the groups that one thread holds and then unrolled.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +21,9 @@ from uedas_jax.engine.eda_program import Block, EdaProgram, RunStatus, Shared, S
 from uedas_jax.engine.series import NEVER, Series
 from uedas_jax.engine.step import Fixed
 from uedas_jax.numerics.bits import GROUP, Layout, Values, resized
+from uedas_jax.scheduler.devices import DeviceFailure
 from uedas_jax.scheduler.program import Tiling
+from uedas_jax.xla.threads import devices
 from uedas_jax.xla.threads.code import BLOCK, WARP, Loop, Unsupported
 from uedas_jax.xla.threads.unrolling import exchange, unroll
 
@@ -28,6 +32,8 @@ MAX_INSTRUCTIONS = 80_000  # of one iteration, before the compiler simplifies th
 _LANES = (1, 2, 4, 8, 16, WARP, BLOCK)  # the threads that may share a run
 _MAX_LIVE_REGISTERS = 190  # a thread has 255, and the compiler's order needs more than ours
 _THREADS_TO_FILL_A_GPU = 2**16
+
+failed: set[jax.Device] = set()  # those on which it is not tried again
 
 
 @dataclass(frozen=True)
@@ -120,10 +126,22 @@ def _without_series(block: Block) -> Block:
     return jax.tree.map(lambda node: None if _is_series(node) else node, block, is_leaf=_is_series)
 
 
+class _Changing(NamedTuple):
+    goes_on: Array
+    step: Array
+    block: Block
+
+
+class _Unchanging(NamedTuple):
+    last_step: Array
+    lane: Array
+    fixed: Fixed
+
+
 @dataclass(frozen=True)
 class KernelProgram(EdaProgram):
     """Attributes:
-    loop: Its registers are whether it goes on, the step, the block; the last step, the lane and `Fixed`.
+    loop: Its registers hold a `_Changing` and then an `_Unchanging`.
     shapes: Of the leaves of the block, in one thread.
     width: The only one, because idle threads cost nothing and each width is compiled and checked anew.
     """
@@ -131,6 +149,7 @@ class KernelProgram(EdaProgram):
     loop: Loop
     shapes: tuple[tuple[int, ...], ...]
     width: int
+    backend = "kernel"
 
     def tiling(self, device: jax.Device) -> Tiling:
         return Tiling((self.width,), refill_cost=16)
@@ -167,13 +186,12 @@ class KernelProgram(EdaProgram):
             padded = registers.swapaxes(1, 2).reshape(*shape[:-2], -1, slots)
             return resized(padded, like.shape[-2]).astype(like.dtype)
 
-        parts = [
-            *map(by_thread, (last > 0, jnp.zeros_like(last))),
-            *map(by_thread, leaves, self.shapes),
-            by_thread(last),
-            lax.broadcasted_iota(np.int32, (1, slots, lanes), 2),
-            *map(by_thread, jax.tree.leaves(fixed)),
-        ]
+        threads = jax.tree.unflatten(structure, map(by_thread, leaves, self.shapes))
+        changing = _Changing(by_thread(last > 0), by_thread(jnp.zeros_like(last)), threads)
+        lane = lax.broadcasted_iota(np.int32, (1, slots, lanes), 2)
+        parts = jax.tree.leaves(
+            (changing, _Unchanging(by_thread(last), lane, jax.tree.map(by_thread, fixed)))
+        )
         registers = jnp.concatenate([part.astype(np.int32) for part in parts]).reshape(-1, slots * lanes)
         results = self._run(registers)[2:].reshape(-1, slots, lanes)
         rows = jnp.split(results, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
@@ -190,20 +208,35 @@ class KernelProgram(EdaProgram):
         return launch(self.loop, jnp.pad(registers, [(0, 0), (0, -threads % BLOCK)]))[:, :threads]
 
 
+class _KernelFailure(DeviceFailure):
+    def avoid(self) -> str:
+        failed.add(self.device)
+        return "without the kernel"
+
+
+@contextlib.contextmanager
+def blamed(program: EdaProgram) -> Iterator[None]:
+    """A device on which the kernel fails may still work under XLA."""
+    try:
+        yield
+    except DeviceFailure as failure:
+        if isinstance(program, KernelProgram) and not failure.lacks_memory:
+            raise _KernelFailure(failure.device, str(failure)) from failure
+        raise
+
+
 def obstacle(program: EdaProgram, device: jax.Device) -> str | None:
     """What the kernel needs and does not have, as far as that shows without unrolling it."""
+    if device.platform != "cpu" and (lacking := devices.obstacle(device)):
+        return lacking
+    rule = program.stepper.rule
     needs = {
-        "an NVIDIA GPU of compute capability 8.0 or more": device.platform == "cpu" or is_able(device),
-        "the cGA, PBIL, UMDA or MMAS without a schedule, on a built-in problem": program.fits_any_layout
-        and not program.x64,
-        f"at most {MAX_SAMPLES} samples an iteration": program.stepper.rule.samples <= MAX_SAMPLES,
+        "the cGA, PBIL, UMDA or MMAS without a schedule": rule.fits_any_layout and not rule.x64,
+        "a built-in problem other than DynamicBinVal": program.stepper.scorer.fits_any_layout,
+        "no floating-point code of your own": not program.x64,
+        f"at most {MAX_SAMPLES} samples an iteration": rule.samples <= MAX_SAMPLES,
     }
     return next((need for need, is_met in needs.items() if not is_met), None)
-
-
-def is_able(device: jax.Device) -> bool:
-    capability = str(getattr(device, "compute_capability", ""))
-    return capability.partition(".")[0].isdigit() and float(capability) >= 8
 
 
 def with_kernel(program: EdaProgram, shared: Shared, width: int) -> KernelProgram:
@@ -238,25 +271,25 @@ def _unrolled(program: EdaProgram, shared: Shared, lanes: int) -> tuple[Loop, tu
         moving, records = _without_series(program.begin(layout(lane), shared, fixed))
         return moving._replace(frequencies=moving.frequencies.astype(np.int32)), records
 
-    def body(
-        changing: tuple[Array, Array, Block], unchanging: tuple[Array, Array, Fixed], shared: Shared
-    ) -> tuple[Array, Array, Block]:
-        (_, step, block), (last, lane, fixed) = changing, unchanging
-        block = program.iterate(layout(lane), shared, fixed, step, block)
-        return (block[0].stop == 0) & (step + 1 < last), step + 1, block
+    def body(changing: _Changing, given: _Unchanging, shared: Shared) -> _Changing:
+        block = program.iterate(layout(given.lane), shared, given.fixed, changing.step, changing.block)
+        return _Changing(
+            (block[0].stop == 0) & (changing.step + 1 < given.last_step), changing.step + 1, block
+        )
 
     def per_run(zeros: Array) -> Fixed:
         key, numbers = zeros.astype(np.uint32), dict.fromkeys(program.number_names, zeros)
         return Fixed((key, key), numbers, *[zeros] * (len(Fixed._fields) - 2))
 
-    scalar, one_run = np.zeros((), np.int32), np.zeros(1, np.int32)
+    scalar: Any = np.zeros((), np.int32)
+    one_run = scalar[None]
     fixed = jax.eval_shape(per_run, one_run)
     with jax.enable_x64(False), jax.numpy_rank_promotion("allow"):
         block = jax.eval_shape(begin, scalar, fixed, shared)
         loop = unroll(
             body,
-            (one_run, scalar, block),
-            (scalar, scalar, fixed),
+            _Changing(one_run, scalar, block),
+            _Unchanging(scalar, scalar, fixed),
             shared._replace(initial=scalar),
             lanes,
             MAX_INSTRUCTIONS,

@@ -1,174 +1,145 @@
 """Runs of `SmartRestart`. Each stage is an ordinary simulation of the runs that are left.
 
 Stages end at the same evaluation in every run, and UMDA's differ in shape, so they are joined on the host.
+A run that waits for a stage is a saved state: its results so far, with the stage's number for its steps.
 """
 
-import bisect
-import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.algorithms.smart_restart import SmartRestart, Stage
-from uedas_jax.engine.parts import Finished, Part, Resumed, States
-from uedas_jax.engine.progress import Meter, cost_of
+from uedas_jax.engine.backends import Router
+from uedas_jax.engine.parts import Fields, Part, Parts, Relay, Sink, Work
+from uedas_jax.engine.stages import joined, record_for
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.results import ranges
 from uedas_jax.results.columns import STOP_REASONS
-from uedas_jax.results.record import Record
+from uedas_jax.scheduler.saved import States, furthest
+from uedas_jax.scheduler.watching import MIN_KEPT_STEPS
 
 _MAX_WAITING_BYTES = 2**26  # of the results of runs that are between two stages
-_SERIES = {"frequencies": "frequencies_at", "variance": "variance_at", "best_so_far": "best_at"}
-_WAITING = -1  # stands for a worker in the meter
-
-News = Generator[Finished | States | None, None, None]
-Fields = dict[str, NDArray]
+_WAITING = "between stages"
 
 
-@dataclass
-class Restarts:
-    index: int  # of the part
-    part: Part
-    record: Record
-    meter: Meter
-    stream_parts: Callable[[list[Part], Record, Meter], News]
-
-    def stream(self) -> News:
-        most = max(_MAX_WAITING_BYTES // (16 + self.record.bytes_per_run(self.part.cell.problem.n)), 64)
-        runs = ranges.runs_in(self.part.runs)
-        for start in range(0, len(runs), most):
-            yield from self._through_stages(runs[start : start + most])
-
-    def _stages(self) -> Iterator[Stage]:
-        restart = self.part.cell.algorithm
-        assert isinstance(restart, SmartRestart)
-        return restart.stages(self.part.cell.problem.n)
-
-    def _through_stages(self, runs: NDArray) -> News:
-        cell, cost = self.part.cell, cost_of(self.part.cell)
-        is_left, so_far = np.ones(len(runs), bool), Fields()
-        for stage in self._stages():
-            part, unreported = self._part(stage, runs[is_left]), int(is_left.sum())
-            budget = part.cell.max_evaluations or 0
-            is_last = stage.earlier_evaluations + budget == cost.budget
-            meter = Meter(
-                self.meter.progress and (lambda *_: None), [(cost_of(part.cell), unreported)], False
-            )
-            with contextlib.closing(self.stream_parts([part], self._record(stage), meter)) as stream:
-                for news in stream:
-                    if isinstance(news, Finished):
-                        rows, unreported = np.searchsorted(runs, news.runs), unreported - len(news.runs)
-                        fields = self._joined(stage, budget, news.fields, _rows(so_far, rows))
-                        for name, values in fields.items():
-                            if name not in so_far:
-                                so_far[name] = np.zeros((len(runs), *values.shape[1:]), values.dtype)
-                            so_far[name][rows] = values
-                        if (ends := is_last | (fields["stop_codes"] == STOP_REASONS.index("optimum"))).any():
-                            is_left[rows[ends]], fields = False, _rows(fields, ends)
-                            self.meter.finish(
-                                cost, int(ends.sum()), fields["evaluations"].sum() / cell.samples
-                            )
-                            yield news._replace(part=self.index, runs=news.runs[ends], fields=fields)
-                    elif news is None:
-                        self._show(is_left.sum() * (stage.earlier_evaluations + meter.share * budget))
-                        yield None
-                    else:  # a stage's cut-off states let a resumed run pass through it at once
-                        yield news._replace(parts=news.parts + self.index, form=_form(stage, news.form))
-            if unreported or not is_left.any():  # the first if it has been paused
-                return
-
-    def _show(self, evaluations: float) -> None:
-        """Tell the meter how far the unfinished runs have come together."""
-        if self.meter.progress:
-            cell = self.part.cell
-            iterations = np.array([evaluations / cell.samples])
-            self.meter.see(_WAITING, np.array([cost_of(cell)], float), iterations, np.zeros(1))
-            self.meter.report()
-
-    def _part(self, stage: Stage, runs: NDArray) -> Part:
-        cell, find_states = self.part.cell, self.part.find_states
-        budget = min(stage.evaluations, (cell.max_evaluations or 0) - stage.earlier_evaluations)
-        seed = derived_seed(cell.seed, f"stage {stage.number}") if stage.number else cell.seed
-        own = dataclasses.replace(cell, algorithm=stage.algorithm, seed=seed, max_evaluations=budget)
-
-        def find_own_states(form: str, limit: int) -> list[Resumed]:
-            assert find_states
-            found = (_only(resumed, runs) for resumed in find_states(_form(stage, form), limit))
-            return [resumed for resumed in found if len(resumed.runs)]
-
-        return Part(own, ranges.ranges_of(runs), find_states and find_own_states)
-
-    def _record(self, stage: Stage) -> Record:
-        """The checkpoints that are still ahead, and as many more as keep the shape, and so the program."""
-        changes = {}
-        for name in _SERIES.values():
-            if checkpoints := getattr(self.record, name):
-                passed = self._passed(stage, name)
-                ahead = [checkpoint - _before(stage, name) for checkpoint in checkpoints[passed:]]
-                changes[name] = [*ahead, *(max(ahead[-1:], default=0) + 1 + np.arange(passed)).tolist()]
-        return dataclasses.replace(self.record, **changes)  # type: ignore[arg-type]
-
-    def _passed(self, stage: Stage, name: str) -> int:
-        return stage.number and bisect.bisect_right(getattr(self.record, name), _before(stage, name))
-
-    def _joined(self, stage: Stage, budget: int, own: Fields, earlier: Fields) -> Fields:
-        """The results of runs up to the end of this stage, from its own and those of the stages before."""
-        count, stop_codes = len(own["stop_codes"]), own["stop_codes"]
-        # A run that has converged elsewhere would only repeat itself until the stage ends.
-        is_hit = stop_codes == STOP_REASONS.index("optimum")
-        iterations = -(-budget * stage.iterations // stage.evaluations)
-        fields = own | {
-            "stop_codes": np.where(is_hit, stop_codes, STOP_REASONS.index("budget")).astype(np.int8),
-            "iterations": stage.earlier_iterations + np.where(is_hit, own["iterations"], iterations),
-            "evaluations": stage.earlier_evaluations + np.where(is_hit, own["evaluations"], budget),
-            "stage": np.full(count, stage.number),
-            "stage_size": np.full(count, float(stage.size)),
-        }
-        if not stage.number:
-            return fields
-
-        def keep(is_kept: NDArray, *names: str) -> None:
-            for name in names:
-                fields[name] = np.where(is_kept, earlier[name].T, fields[name].T).T
-
-        if "evaluations_to_optimum" in own:
-            fields["evaluations_to_optimum"] = stage.earlier_evaluations + own["evaluations_to_optimum"]
-            keep(earlier["success"], "success", "evaluations_to_optimum", "stage", "stage_size")
-        if "best_fitness" in own:
-            fields["best_evaluation"] = stage.earlier_evaluations + own["best_evaluation"]
-            keep(
-                earlier["best_fitness"] >= own["best_fitness"],
-                "best_fitness",
-                "best_individual",
-                "best_evaluation",
-            )
-        if "best_so_far" in own:
-            fields["best_so_far"] = np.maximum(own["best_so_far"], earlier["best_fitness"][:, None])
-        if "border_hits" in own:
-            fields["border_hits"] = earlier["border_hits"] + own["border_hits"]
-        for name in _SERIES.keys() & own.keys():
-            passed, length = self._passed(stage, _SERIES[name]), own[name].shape[1]
-            fields[name] = np.concatenate([earlier[name][:, :passed], fields[name][:, : length - passed]], 1)
-        return fields
+def run_restarts(parts: Parts, sink: Sink, router: Router) -> None:
+    for portion in _portions(parts):
+        stages = _Stages(portion, sink)
+        while not sink.stop.is_set() and (own := stages.next_parts()):
+            router.run(own, stages)
 
 
-def _before(stage: Stage, checkpoints: str) -> int:
-    return stage.earlier_evaluations if checkpoints == "best_at" else stage.earlier_iterations
+def _portions(parts: Parts) -> Iterator[Parts]:
+    """As many runs at a time as may wait between stages."""
+    portion, room = Parts(), _MAX_WAITING_BYTES
+    for index, part in parts.items():
+        run_bytes = 32 + part.record.bytes_per_run(part.cell.problem.n)
+        runs, most = ranges.runs_in(part.runs), max(_MAX_WAITING_BYTES // run_bytes, 64)
+        for own in np.split(runs, range(most, len(runs), most)):
+            if index in portion or len(own) * run_bytes > room:
+                yield portion
+                portion, room = {}, _MAX_WAITING_BYTES
+            portion[index], room = part._replace(runs=ranges.ranges_of(own)), room - len(own) * run_bytes
+    yield portion
 
 
-def _form(stage: Stage, form: str) -> str:
-    return f"stage {stage.number} {form}"
+def stages_of(part: Part) -> list[Stage]:
+    """Those that the budget pays for, the last perhaps in part."""
+    restart, stages = part.cell.algorithm, []
+    assert isinstance(restart, SmartRestart) and part.cell.max_evaluations
+    for stage in restart.stages(part.cell.problem.n):
+        if stage.earlier_evaluations >= part.cell.max_evaluations:
+            break
+        stages.append(stage)
+    return stages
 
 
-def _rows(fields: Fields, rows: NDArray) -> Fields:
-    return {name: values[rows] for name, values in fields.items()}
+class _Stages(Relay):
+    """Takes the runs of each part's present stage, and gives the sink those that end there."""
 
+    def __init__(self, parts: Parts, sink: Sink) -> None:
+        super().__init__(sink)
+        self._parts, self._number = parts, -1
+        self._stages = {index: stages_of(part) for index, part in parts.items()}
+        self._waiting = {i: [sink.saved(i, _WAITING, len(self._stages[i]))] for i in parts}
+        self._entered: dict[int, States | None] = {}  # what the runs of the present stage brought along
+        self._left = {index: ranges.count(part.runs) for index, part in parts.items()}
 
-def _only(resumed: Resumed, runs: NDArray) -> Resumed:
-    places = np.flatnonzero(np.isin(resumed.runs, runs))
-    return Resumed(
-        resumed.runs[places], resumed.iterations[places], lambda chosen: resumed.read(places[chosen])
-    )
+    def next_parts(self) -> Parts:
+        """Of the next stage that any run waits for."""
+        found = Parts()
+        while not found and any(self._left.values()):
+            self._number += 1
+            for index, part in self._parts.items():
+                if self._left[index] and len(runs := self._enter(index, part)):
+                    stage = self._stages[index][self._number]
+                    seed = (
+                        derived_seed(part.cell.seed, f"stage {stage.number}")
+                        if stage.number
+                        else part.cell.seed
+                    )
+                    changes = {
+                        "algorithm": stage.algorithm,
+                        "seed": seed,
+                        "max_evaluations": self._budget(index),
+                    }
+                    cell = dataclasses.replace(part.cell, **changes)  # type: ignore[arg-type]
+                    found[index] = Part(cell, runs, record_for(stage, part.record))
+        return found
+
+    def _enter(self, index: int, part: Part) -> ranges.Ranges:
+        if not (waiting := furthest(self._waiting[index])):
+            return part.runs
+        waiting = waiting.only(ranges.contains(part.runs, waiting.numbers))
+        self._waiting[index] = [waiting.only(waiting.steps > self._number)]
+        self._entered[index] = entered = waiting.only(waiting.steps == self._number)
+        if not self._number:
+            return ranges.without(part.runs, ranges.ranges_of(waiting.numbers))
+        return ranges.ranges_of(entered.numbers)
+
+    def _budget(self, index: int) -> int:
+        stage = self._stages[index][self._number]
+        return min(
+            stage.evaluations, (self._parts[index].cell.max_evaluations or 0) - stage.earlier_evaluations
+        )
+
+    def _stages_ahead(self, part: int) -> int:
+        return len(self._stages[part]) - 1 - self._number
+
+    def saved(self, part: int, form: str, before: int) -> States | None:
+        states = self.sink.saved(part, f"stage {self._number} {form}", before)
+        return states and states._replace(form=form)
+
+    def checkpoint(self, part: int, states: States) -> None:
+        is_cut_off = states.is_cut_off and not self._stages_ahead(part)
+        self.sink.checkpoint(
+            part, states._replace(form=f"stage {self._number} {states.form}", is_cut_off=is_cut_off)
+        )
+
+    def finished(self, part: int, runs: NDArray, fields: Fields) -> None:
+        stage, entered = self._stages[part][self._number], self._entered.get(part)
+        earlier = entered.only(entered.numbers.searchsorted(runs)) if entered and stage.number else None
+        fields = joined(
+            stage, self._budget(part), self._parts[part].record, fields, earlier.columns if earlier else {}
+        )
+        results = States(_WAITING, runs, np.full(len(runs), stage.number + 1), fields)
+        has_failed = fields["stop_codes"] == STOP_REASONS.index("budget")
+        if self._stages_ahead(part):
+            self._waiting[part].append(waiting := results.only(has_failed))
+            self.sink.checkpoint(part, waiting)
+            results = results.only(~has_failed)
+        elif earlier and fields["iterations"].max() >= MIN_KEPT_STEPS:
+            self.sink.checkpoint(part, earlier.only(has_failed)._replace(is_cut_off=True))
+        self._left[part] -= len(results.numbers)
+        if len(results.numbers):
+            self.sink.finished(part, results.numbers, results.columns)
+
+    def tick(self, work: Work) -> None:
+        """Runs that wait for a stage are under way too."""
+        parts = work.parts.tolist()
+        earlier = np.array([self._stages[part][self._number].earlier_evaluations for part in parts], float)
+        left = np.array([self._left[part] for part in parts], float)
+        evaluations, oldest = work.evaluations + left * earlier, work.oldest + earlier
+        self.sink.tick(work._replace(running=left, evaluations=evaluations, oldest=oldest))

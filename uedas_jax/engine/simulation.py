@@ -1,28 +1,25 @@
 """From requests to results: `simulate`, and its form for many cells at once."""
 
-import contextlib
-import functools
-import threading
-from collections import defaultdict
-from collections.abc import Generator, Sequence
+import collections
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.smart_restart import SmartRestart
 from uedas_jax.checks import InputError, one_of, whole_number
-from uedas_jax.engine.backends import Routing
-from uedas_jax.engine.cell_groups import program_for
+from uedas_jax.engine.backends import Router
 from uedas_jax.engine.cells import BACKENDS, Cell
-from uedas_jax.engine.parts import Finished, Part, States
-from uedas_jax.engine.progress import Meter, cost_of
-from uedas_jax.engine.restarts import Restarts
+from uedas_jax.engine.parts import Fields, Origin, Part, Parts, Sink, Work
+from uedas_jax.engine.progress import Meter, outline_of
+from uedas_jax.engine.restarts import run_restarts
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.record import Record
 from uedas_jax.results.runs import Runs, warn_of_cut_offs
 from uedas_jax.scheduler import Progress
-from uedas_jax.scheduler.devices import Devices, worker_devices
+from uedas_jax.scheduler.devices import Devices
 
 MAX_RESULT_BYTES = 2**34
 MAX_RUNS_A_CALL = 2 * 10**9
@@ -89,71 +86,64 @@ def simulate_cells(
             f"the results would take {needed >> 30:,} GiB and the limit is {MAX_RESULT_BYTES >> 30} GiB; "
             "ask for fewer runs or record less, or use a sweep, which writes to disk"
         )
-    results = _whole_cells(cells, record, backend, devices, progress)
+    whole_number("the runs in one call", sum(cell.runs for cell in cells), 0, MAX_RUNS_A_CALL)
+    sink = _Arrays(cells, progress)
+    run({index: Part.whole(cell, record) for index, cell in enumerate(cells)}, sink, backend, devices)
+    results = [sink.results(index, record) for index in range(len(cells))]
+    # Floating-point runs that a failure has spread over two kinds of device are repeated on the second.
+    for index, origins in sink.origins.items():
+        if len({origin.place.kind for origin in origins if origin.is_floating}) > 1:
+            (results[index],) = simulate_cells([cells[index]], record=record, devices=devices, warn=False)
     if warn:
         warn_of_cut_offs(results)
     return results
 
 
-def _whole_cells(
-    cells: Sequence[Cell], record: Record, backend: str, devices: Devices, progress: Progress | None
-) -> list[Runs]:
-    backend = one_of("backend", backend, BACKENDS)
-    meter = Meter(progress, ((cost_of(cell), cell.runs) for cell in cells), weighted=False)
-    whole_number("the runs in one call", meter.runs, 0, MAX_RUNS_A_CALL)
-    arrays: list[dict[str, Any]] = [{"record": record} for _ in cells]
-    with contextlib.closing(
-        stream_parts([*map(Part.whole, cells)], record, meter, backend, devices)
-    ) as stream:
-        for news in stream:
-            if isinstance(news, Finished):
-                cell, own = cells[news.part], arrays[news.part]
-                own["device"], own["backend"] = news.place
-                rows = news.runs - cell.first_run
-                for name, values in news.fields.items():
-                    if name not in own:
-                        own[name] = np.zeros((cell.runs, *values.shape[1:]), values.dtype)
-                    own[name][rows] = values
-    return [_results(cell, own) for cell, own in zip(cells, arrays, strict=True)]
+def run(parts: Parts, sink: Sink, backend: str = "auto", devices: Devices = None) -> None:
+    """Give the sink every run of these parts, or as many as end before its `stop` is set."""
+    router = Router(one_of("backend", backend, BACKENDS), devices)
+    restarted = {
+        index: part for index, part in parts.items() if isinstance(part.cell.algorithm, SmartRestart)
+    }
+    sink.tick(Work())
+    router.run({index: part for index, part in parts.items() if index not in restarted}, sink)
+    run_restarts(restarted, sink, router)
 
 
-def stream_parts(
-    parts: Sequence[Part],
-    record: Record,
-    meter: Meter,
-    backend: str = "auto",
-    devices: Devices = None,
-    pause: threading.Event | None = None,
-) -> Generator[Finished | States | None, None, None]:
-    """Runs as they finish, and None several times a second.
+class _Arrays(Sink):
+    def __init__(self, cells: Sequence[Cell], progress: Progress | None) -> None:
+        super().__init__()
+        self._cells, self._fields = cells, [dict[str, Any]() for _ in cells]
+        self._meter = Meter(progress, list(map(outline_of, cells)), [cell.runs for cell in cells])
+        self.origins: dict[int, list[Origin]] = collections.defaultdict(list)
 
-    With `pause`, it also gives the states of long runs from time to time, and a last time once that is set.
-    """
-    groups: dict[Any, dict[int, Part]] = defaultdict(dict)
-    device, restarted = worker_devices(devices)[0], {}
-    meter.report()
-    for index, part in enumerate(parts):
-        cell = part.cell
-        if isinstance(cell.algorithm, SmartRestart):
-            restarted[index] = part
-        else:
-            groups[program_for(cell, record, device), cell.problem, cell.algorithm.initial][index] = part
-    for alike in groups.values():
-        if not (pause and pause.is_set()):
-            yield from Routing(alike, record, backend, devices, meter, pause).stream()
-    stream_stage = functools.partial(stream_parts, backend=backend, devices=devices, pause=pause)
-    for index, part in restarted.items():
-        yield from Restarts(index, part, record, meter, stream_stage).stream()
+    def working(self, part: int, origin: Origin) -> None:
+        self.origins[part].append(origin)
 
+    def finished(self, part: int, runs: NDArray, fields: Fields) -> None:
+        cell, own = self._cells[part], self._fields[part]
+        rows = runs - cell.first_run
+        for name, values in fields.items():
+            if name not in own:
+                own[name] = np.zeros((cell.runs, *values.shape[1:]), values.dtype)
+            own[name][rows] = values
+        self._meter.finish(part, fields["evaluations"])
 
-def _results(cell: Cell, fields: dict[str, Any]) -> Runs:
-    assert cell.stop is not None and cell.max_evaluations is not None
-    return Runs(
-        repr(cell.algorithm),
-        repr(cell.problem),
-        cell.seed,
-        cell.first_run,
-        cell.stop,
-        cell.max_evaluations,
-        **fields,
-    )
+    def tick(self, work: Work) -> None:
+        self._meter.tick(work)
+
+    def results(self, part: int, record: Record) -> Runs:
+        cell, origins = self._cells[part], self.origins[part]
+        assert cell.stop is not None and cell.max_evaluations is not None
+        return Runs(
+            repr(cell.algorithm),
+            repr(cell.problem),
+            cell.seed,
+            cell.first_run,
+            cell.stop,
+            cell.max_evaluations,
+            device=" and ".join(dict.fromkeys(origin.place.name for origin in origins)),
+            backend="kernel" if any(origin.backend == "kernel" for origin in origins) else "xla",
+            record=record,
+            **self._fields[part],
+        )

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import warnings
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
 import jax
@@ -12,108 +12,97 @@ from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError
 from uedas_jax.engine import kernel
-from uedas_jax.engine.cell_groups import CellGroup, program_for
-from uedas_jax.engine.cells import Cell
+from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
-from uedas_jax.engine.parts import Part
-from uedas_jax.results.record import Record
-from uedas_jax.scheduler.tiles import final_states
+from uedas_jax.engine.jobs import program_for
+from uedas_jax.engine.parts import Part, Sink
+from uedas_jax.scheduler import background
+from uedas_jax.scheduler.devices import DeviceFailure, host_devices, working_on
+from uedas_jax.scheduler.states import rows_of
+from uedas_jax.scheduler.tiles import Backlog, Tile
+from uedas_jax.scheduler.workers import TICK_SECONDS
 from uedas_jax.xla.threads.code import Unsupported
 
 _CHECKED_RUNS, _CHECKED_ITERATIONS, _CHECKED_BITS = 192, 300, 2**28
 
-_compiler = ThreadPoolExecutor(1)
-unfinished: set[Future[EdaProgram | None]] = set()  # compilations, for which Python waits at its exit
-failed: set[tuple[jax.Device, str]] = set()  # back ends that a device is not asked to try again
-
-
-class BackendWarning(UserWarning):
-    """A back end failed on this machine, and a slower one that gives the same runs is used."""
-
 
 @dataclass(frozen=True)
 class Request:
-    """Back ends to try in turn. Requests that differ only in their `cell` and `record` share the outcome."""
+    """Requests that differ only in their `part` share the outcome."""
 
     program: EdaProgram
     problem: object
-    backends: tuple[str, ...]
+    tries_kernel: bool
     insists_on_kernel: bool
     width: int
     devices: tuple[jax.Device, ...]
-    host: jax.Device
-    cell: Cell = field(compare=False)
-    record: Record = field(compare=False)
+    part: Part = field(compare=False)
 
 
 class Verification:
     def __init__(self, request: Request) -> None:
         self.host_seconds = 0.0  # that have been spent on such runs meanwhile
+        self.backend = "kernel" if request.tries_kernel else "xla"  # as far as is known
         self._request = request
-        self._faults: dict[str, str] = {}
-        self._outcome: Future[EdaProgram | None] | None = None
+        self._outcome: Future[EdaProgram] | None = None
 
-    def begin(self) -> Future[EdaProgram | None]:
-        if not self._outcome:
-            self._outcome = _compiler.submit(self._first_that_agrees)
-            unfinished.add(self._outcome)
-            self._outcome.add_done_callback(unfinished.discard)
+    def begin(self) -> Future[EdaProgram]:
+        self._outcome = self._outcome or background.submit(self._checked_program)
         return self._outcome
-
-    def withdraw(self) -> None:
-        """Leave the compiler's queue, which would hold up other programs and the end of the process."""
-        if self._outcome and self._outcome.cancel():
-            self._outcome = None
 
     @property
     def is_done(self) -> bool:
         return self._outcome is not None and self._outcome.done()
 
-    def program(self) -> EdaProgram | None:
-        """Waits for the verdict. None if only the host can be trusted."""
-        program, device = self.begin().result(), self._request.devices[0]
-        for name, fault in self._faults.items():
-            if (device, name) not in failed:
-                failed.add((device, name))
-                instead = "XLA" if program else "the CPU"
-                message = f'Back end "{name}" failed on {device.device_kind} ({fault}); {instead} takes over.'
-                warnings.warn(message, BackendWarning, stacklevel=2)
-        return program
+    def program(self, stop: threading.Event) -> EdaProgram | None:
+        """Waits for it, unless told to stop. Raises the `DeviceFailure` of one that cannot be trusted."""
+        while not wait([self.begin()], TICK_SECONDS).done:
+            if stop.is_set():
+                return None
+        return self.begin().result()
 
-    def _first_that_agrees(self) -> EdaProgram | None:
-        request, cell = self._request, _shortened(self._request.cell, self._request.width)
-
-        def group(program: EdaProgram) -> CellGroup:
-            return CellGroup(program, {0: Part.whole(cell)}, request.record)
-
-        def states(program: EdaProgram, device: jax.Device, width: int) -> list[NDArray]:
-            # A CPU may put off work on the memory.
-            return jax.tree.leaves(final_states(group(program).batch, device, width)._replace(memory=()))
-
-        expected = states(program_for(cell, request.record, request.host), request.host, cell.runs)
-        for name in request.backends:
+    def _checked_program(self) -> EdaProgram:
+        request, part = self._request, _shortened(self._request.part, self._request.width)
+        program, host = request.program, host_devices(request.devices)[0]
+        expected = _final_states(program_for(part.cell, part.record, host), part, host, part.cell.runs)
+        if request.tries_kernel:
             try:
-                program = request.program
-                if name == "kernel":
-                    program = kernel.with_kernel(program, group(program).shared, request.width)
-                found = (states(program, device, request.width) for device in request.devices)
-                if all(all(map(np.array_equal, expected, own)) for own in found):
-                    return program
-                self._faults[name] = "its runs differ from the CPU's"
+                shared = CellGroup(program, {0: part}, Sink()).batch.shared
+                with working_on(host, x64=False):
+                    program = kernel.with_kernel(program, shared, request.width)
             except Unsupported as error:
                 if request.insists_on_kernel:
                     raise InputError(f'this is too large for backend "kernel": {error}; use "xla"') from None
-            except Exception as error:  # whatever a compiler raises
-                self._faults[name] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        return None
+                self.backend = "xla"
+        for device in request.devices:
+            with kernel.blamed(program):
+                if not all(
+                    map(np.array_equal, expected, _final_states(program, part, device, request.width))
+                ):
+                    raise DeviceFailure(device, "its runs differ from the CPU's")
+        return program
 
 
 verification = functools.lru_cache(maxsize=128)(Verification)
 
 
-def _shortened(cell: Cell, width: int) -> Cell:
+def _shortened(part: Part, width: int) -> Part:
     """As many short runs as one tile holds and one core repeats in a moment."""
-    bits = cell.problem.n * cell.samples
+    bits = part.cell.problem.n * part.cell.samples
     runs = max(min(width, _CHECKED_RUNS, _CHECKED_BITS // bits), 1)
-    iterations = max(min(_CHECKED_ITERATIONS, _CHECKED_BITS // (runs * bits)), 2)
-    return dataclasses.replace(cell, runs=runs, first_run=0, max_evaluations=iterations * cell.samples)
+    budget = max(min(_CHECKED_ITERATIONS, _CHECKED_BITS // (runs * bits)), 2) * part.cell.samples
+    return Part.whole(
+        dataclasses.replace(part.cell, runs=runs, first_run=0, max_evaluations=budget), part.record
+    )
+
+
+def _final_states(program: EdaProgram, part: Part, device: jax.Device, width: int) -> list[NDArray]:
+    """Without the memory, on which a CPU may put off work."""
+    batch = CellGroup(program, {0: part}, Sink()).batch
+    with working_on(device, program.x64):
+        tile = Tile(batch, Backlog(range(batch.count), 1, batch.count), device, width)
+        tile.find_work()
+        tile.draining = True
+        while tile.cursor < batch.count or tile.busy:
+            tile.call()
+        return jax.tree.leaves(rows_of(tile.slots.state, np.arange(batch.count))._replace(memory=()))

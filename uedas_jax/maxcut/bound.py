@@ -86,18 +86,22 @@ def _bandwidth(matrix: csr_array) -> int:
 def _multipliers(matrix: csr_array) -> NDArray:
     """y_i = −v_i · Σ_j w_ij v_j for unit vectors v that nearly minimise Σ w v·v."""
     from uedas_jax.graphs.products import product_matrix
+    from uedas_jax.scheduler.devices import Fallback, worker_devices, working_on
     from uedas_jax.xla.options import compiler_options
 
-    device = jax.local_devices()[0]
     rows, columns = np.ogrid[: matrix.shape[0], :_RANK]
     words = streams.draw(np.zeros(2, np.uint32), rows.astype(np.uint32), columns.astype(np.uint32))[0]
-    with jax.enable_x64(False), jax.numpy_rank_promotion("allow"):
-        weights = jax.device_put(product_matrix(matrix, np.float32, device), device)
-        start, descend = _descent(tuple(compiler_options(device).items()))
-        state = start(streams.uniform(words) - np.float32(0.5))
-        for _ in range(_STEPS // _STEPS_A_CALL):
-            state = jax.block_until_ready(descend(state, weights))  # short calls keep Ctrl-C prompt
-    vectors = np.asarray(state[0], np.float64)
+
+    def descended(device: jax.Device) -> NDArray:
+        with working_on(device, x64=False):
+            weights = jax.device_put(product_matrix(matrix, np.float32, device), device)
+            start, descend = _descent(tuple(compiler_options(device).items()))
+            state = start(streams.uniform(words) - np.float32(0.5))
+            for _ in range(_STEPS // _STEPS_A_CALL):
+                state = jax.block_until_ready(descend(state, weights))  # short calls keep Ctrl-C prompt
+            return np.asarray(state[0], np.float64)
+
+    vectors = Fallback().attempt(lambda: descended(worker_devices()[0]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.nan_to_num(-(vectors * (matrix @ vectors)).sum(axis=1))
 

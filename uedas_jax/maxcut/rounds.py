@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.maxcut.contraction import Contraction, contract
 from uedas_jax.maxcut.crossover import MAX_PARENTS, Crossover
-from uedas_jax.maxcut.replicas import SNAPSHOTS, Round, Solver, pass_work
+from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, Solver, pass_work
 from uedas_jax.maxcut.search import Search, Trace
 from uedas_jax.maxcut.sequential import LANES, SequentialAnnealer
 from uedas_jax.maxcut.settings import MAX_SPINS, MAX_STEPS, Settings
@@ -81,12 +81,17 @@ def _run_round(
     """Returns the core's partitions from the first `kept` runs, in their order."""
     totals, recorded = np.zeros(SNAPSHOTS), 0
     parents: dict[int, NDArray[np.bool_]] = {}
-    for runs, sides, snapshots in solver.run(round_):
+
+    def take(finished: Finished) -> None:
+        nonlocal totals, recorded
+        runs, sides, snapshots = finished
         search.offer(runs // (round_.runs // search.replicas), contraction.expand(sides))
-        parents |= {runs[row]: sides[row] for row in np.flatnonzero(runs < kept)}
+        parents.update({runs[row]: sides[row] for row in np.flatnonzero(runs < kept)})
         if snapshots:
             totals += [contraction.core.cut(taken).sum(dtype=np.float64) for taken in snapshots]
             recorded += len(runs)
+
+    solver.run(round_, take)
     if recorded and round_.steps >= search.steps:
         search.trace = Trace(round_.snapshot_steps, totals / recorded + contraction.offset)
     search.steps = max(search.steps, round_.steps)

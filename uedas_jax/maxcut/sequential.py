@@ -1,8 +1,8 @@
 """The annealer for a CPU, and the discrete network that finishes the runs of every device."""
 
-import contextlib
+import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -19,7 +19,8 @@ from uedas_jax.maxcut.tables import Tables, tables_of
 from uedas_jax.numerics import streams
 from uedas_jax.scheduler.devices import worker_devices
 from uedas_jax.scheduler.program import Tiling
-from uedas_jax.scheduler.workers import Batch, Reports, stream_batch
+from uedas_jax.scheduler.tiles import Batch, Reports
+from uedas_jax.scheduler.workers import Task, run_tasks
 from uedas_jax.xla.native import as_one_function
 
 LANES = 32  # runs in a job: a bit each of a word, and 16 bits each of a cache line
@@ -131,23 +132,27 @@ class SequentialAnnealer:
         self._lanes = _FEW_LANES if has_spare_cores else LANES
         self._has_faint_edges = _has_faint_edges(graph)
 
-    def run(self, round_: Round) -> Iterator[Finished]:
+    def run(self, round_: Round, take: Callable[[Finished], None]) -> None:
         firsts = np.arange(0, round_.runs, self._lanes)
         work, halted = 0, []
-        for numbers, (packed, is_done, snapshots), steps in self._stream(round_, firsts):
-            work += steps * self._stride
+
+        def finished(reports: Reports) -> None:
+            nonlocal work
+            work += reports.slot_steps * self._stride
             round_.tick(work / (len(firsts) * round_.steps))
-            for i, first in enumerate(firsts[numbers]):
+            for first, packed, is_done, snapshots in zip(firsts[reports.jobs], *reports.values, strict=True):
                 runs = np.arange(first, min(first + self._lanes, round_.runs))
-                sides = self._unpacked(packed[i], len(runs))
-                if is_done[i]:
-                    taken = (self._unpacked(words, len(sides)) for words in snapshots[i])
-                    yield Finished(runs, self._refined(sides, round_), taken if round_.record else None)
+                sides = self._unpacked(packed, len(runs))
+                if is_done:
+                    taken = (self._unpacked(words, len(sides)) for words in snapshots)
+                    take(Finished(runs, self._refined(sides, round_), taken if round_.record else None))
                 else:
                     halted.append((runs, sides))
+
+        run_tasks([Task(self._batch(round_, firsts), self._devices, finished)])
         if halted:
             runs, sides = map(np.concatenate, zip(*halted, strict=True))
-            yield Finished(runs, self.finish(sides, round_), None)
+            take(Finished(runs, self.finish(sides, round_), None))
 
     def finish(self, sides: NDArray[np.bool_], round_: Round) -> NDArray[np.bool_]:
         """[k, n], improved by the discrete network until no single move gains; after a halt, briefly."""
@@ -157,12 +162,15 @@ class SequentialAnnealer:
         packed = np.zeros((count, self._vertices), np.uint32)
         packed[:, :n] = octets.view(f"<u{self._lanes // 8}")[..., 0]
         is_finished, descent = np.zeros(count, bool), round_._replace(steps=0, record=False)
+
+        def finished(left: NDArray, reports: Reports) -> None:
+            packed[left[reports.jobs]], is_finished[left[reports.jobs]], _ = reports.values
+            round_.tick(None)
+
         for halt, passes in (round_.halt, _MAX_NETWORK_PASSES), (threading.Event(), self._stride):
             if len(left := np.flatnonzero(~is_finished)) and not halt.is_set():
-                attempt = descent._replace(halt=halt)
-                for numbers, (improved, is_done, _), _ in self._stream(attempt, left, packed[left], passes):
-                    packed[left[numbers]], is_finished[left[numbers]] = improved, is_done
-                    round_.tick(None)
+                batch = self._batch(descent._replace(halt=halt), left, packed[left], passes)
+                run_tasks([Task(batch, self._devices, functools.partial(finished, left))])
         sides = np.concatenate([self._unpacked(words, self._lanes) for words in packed])[: len(sides)]
         return self._refined(sides, round_)
 
@@ -183,9 +191,9 @@ class SequentialAnnealer:
         )
         return np.where(found.stop_reason[0, :, None] == "skipped", sides, found.partitions[0] == 1)
 
-    def _stream(
+    def _batch(
         self, round_: Round, firsts: NDArray, sides: NDArray | None = None, passes: int = _MAX_NETWORK_PASSES
-    ) -> Iterator[Reports]:
+    ) -> Batch:
         seed = streams.derived_seed(round_.seed, f"round {round_.number}")
         key, firsts = np.array([divmod(seed, 2**32)], np.uint32), firsts.astype(np.uint32)
 
@@ -195,9 +203,7 @@ class SequentialAnnealer:
             return Job(key.repeat(len(numbers), 0), firsts[numbers], steps, steps + passes, given)
 
         program = SequentialProgram(self._lanes, round_.record)
-        batch = Batch(program, len(firsts), jobs, self._shared, round_.halt)
-        with contextlib.closing(stream_batch(batch, self._devices)) as stream:
-            yield from stream
+        return Batch(program, len(firsts), jobs, self._shared, round_.halt)
 
     def _unpacked(self, words: NDArray[np.uint32], count: int) -> NDArray[np.bool_]:
         octets = words[: self._graph.n].astype("<u4").view(np.uint8)

@@ -14,6 +14,7 @@ from uedas_jax.maxcut.rounds import run_rounds
 from uedas_jax.maxcut.search import Search, Solution, Trace, ctrl_c_as_event
 from uedas_jax.maxcut.settings import Settings, check_graph
 from uedas_jax.scheduler import Progress
+from uedas_jax.scheduler.devices import Fallback
 
 _FLOW_STEPS = 200_000
 
@@ -51,7 +52,8 @@ def solve_maxcut(
         if settings.method in PAPERS_METHODS and graph.weights.any():
             _run_papers(search, settings, record, devices)
         else:
-            run_rounds(search, settings, record, devices)
+            # After a failure the search begins again on what is left, and keeps its best cuts.
+            Fallback().attempt(lambda: run_rounds(search, settings, record, devices))
         return search.solution(settings.method)
 
 

@@ -1,7 +1,6 @@
 """Solvers that move all vertices at once with one product W·s a step, which suits an accelerator."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,15 +12,15 @@ from jax import lax
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from uedas_jax.checks import InputError
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.products import DenseMatrix, SparseMatrix, product_matrix, rounded_up
 from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, between
 from uedas_jax.maxcut.sequential import SequentialAnnealer
 from uedas_jax.numerics import streams
-from uedas_jax.scheduler.devices import host_devices, memory_bytes
+from uedas_jax.scheduler.devices import DeviceFailure, host_devices, memory_bytes
 from uedas_jax.scheduler.program import Tiling
-from uedas_jax.scheduler.workers import Batch, stream_batch
+from uedas_jax.scheduler.tiles import Batch, Reports
+from uedas_jax.scheduler.workers import Task, run_tasks
 
 _LARGE = 2**17  # vertices from which a CPU's tile is narrow, to spare memory
 _WIDEST_TILE = 128
@@ -172,9 +171,8 @@ def _tile_width(vertices: int, matrix: DenseMatrix | SparseMatrix, device: jax.D
     leaves = jax.tree.leaves(matrix)
     fixed, slot = sum(leaf.nbytes for leaf in leaves), _BYTES_A_VERTEX * vertices + 8 * matrix.scratch
     if (slots := (3 * memory_bytes(device) // 4 - fixed) // slot) < 1:
-        raise InputError(
-            f"this graph needs {(fixed + slot) * 4 / 3 / 2**30:,.1f} GiB and the device has "
-            f"{memory_bytes(device) / 2**30:,.1f}; set JAX_PLATFORMS=cpu to solve it on the host"
+        raise DeviceFailure(
+            device, f"out of memory: this graph needs {(fixed + slot) * 4 / 3 / 2**30:,.1f} GiB"
         )
     return min(_WIDEST_TILE, 1 << slots.bit_length() - 1)
 
@@ -203,13 +201,16 @@ class SynchronousSolver:
         program = SynchronousProgram(self._rule, self._vertices, self._width, round_.record)
         return Batch(program, round_.runs, jobs, self._shared, round_.halt)
 
-    def run(self, round_: Round) -> Iterator[Finished]:
+    def run(self, round_: Round, take: Callable[[Finished], None]) -> None:
         n, work = self._n, 0
-        with contextlib.closing(stream_batch(self.batch(round_), self._devices)) as stream:
-            for runs, (sides, is_done, snapshots), steps in stream:
-                work += steps
-                round_.tick(work / (round_.runs * round_.steps))
-                if len(runs):
-                    is_recorded = round_.record and is_done.all()
-                    taken = iter(snapshots[..., :n].swapaxes(0, 1)) if is_recorded else None
-                    yield Finished(runs, self.finish(sides[:, :n], round_), taken)
+
+        def finished(reports: Reports) -> None:
+            nonlocal work
+            work, (sides, is_done, snapshots) = work + reports.slot_steps, reports.values
+            round_.tick(work / (round_.runs * round_.steps))
+            if len(reports.jobs):
+                is_recorded = round_.record and is_done.all()
+                taken = iter(snapshots[..., :n].swapaxes(0, 1)) if is_recorded else None
+                take(Finished(reports.jobs, self.finish(sides[:, :n], round_), taken))
+
+        run_tasks([Task(self.batch(round_), self._devices, finished)])

@@ -70,6 +70,13 @@ def draw(key: Words, *counter: Words | np.uint32) -> tuple[Words, Words, Words, 
     return philox((key[0], key[1]), [counter[i] if i < len(counter) else _ZERO for i in range(4)])
 
 
+def job_key(
+    seed: Sequence[Words], index: Sequence[Words], purpose: Purpose, subindex: Words | np.uint32 = _ZERO
+) -> tuple[Words, Words]:
+    """From the low and the high word of a seed and of an index."""
+    return philox(seed, (index[0], index[1], subindex, np.uint32(purpose)), _KEY_ROUNDS)[:2]
+
+
 def job_keys(seed: ArrayLike, index: ArrayLike, purpose: Purpose, subindex: ArrayLike = 0) -> NDArray:
     """The uint32[jobs, 2] keys of the jobs with these 64-bit seeds and indices and 32-bit subindices."""
     seeds, indices, subindices = np.broadcast_arrays(
@@ -78,8 +85,8 @@ def job_keys(seed: ArrayLike, index: ArrayLike, purpose: Purpose, subindex: Arra
     keys = np.empty((len(seeds), 2), np.uint32)
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         part = slice(start, start + _KEYS_AT_ONCE)
-        counter = (*_halves(indices[part]), subindices[part].astype(np.uint32), np.uint32(purpose))
-        keys[part, 0], keys[part, 1], *_ = philox(_halves(seeds[part]), counter, _KEY_ROUNDS)
+        given = _halves(seeds[part]), _halves(indices[part]), purpose, subindices[part].astype(np.uint32)
+        keys[part, 0], keys[part, 1] = job_key(*given)
     return keys
 
 

@@ -16,7 +16,9 @@ def between(first: int, end: int) -> Ranges:
 
 
 def ranges_of(runs: NDArray) -> Ranges:
-    """From increasing run numbers, at least one."""
+    """From increasing run numbers."""
+    if not len(runs):
+        return NO_RUNS
     if runs[-1] - runs[0] + 1 == len(runs):
         return between(runs[0], runs[-1] + 1)
     gaps = np.flatnonzero(np.diff(runs) > 1)

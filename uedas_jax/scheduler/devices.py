@@ -1,50 +1,122 @@
-"""The devices that jobs run on."""
+"""The devices that jobs run on, and what becomes of a job when one fails."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import jax
 
-from uedas_jax.checks import InputError
+from uedas_jax.checks import BackendWarning, InputError
+from uedas_jax.scheduler import REQUIRE_GPU, Place
 from uedas_jax.scheduler.cores import core_count
-from uedas_jax.xla.forks import check_not_forked
+from uedas_jax.xla import startup
 
 Devices = Sequence[jax.Device] | None
+Result = TypeVar("Result")
+
+_LEAST_MEMORY = 2**26
+
+_memory_left: dict[jax.Device, int] = {}  # of devices that have failed; 0 for those that are given up
+
+
+def is_required() -> bool:
+    """Whether the user would rather have an error than the CPU in an accelerator's place."""
+    return os.environ.get(REQUIRE_GPU, "") not in ("", "0")
 
 
 def worker_devices(devices: Devices = None) -> list[jax.Device]:
-    """The device of each worker thread: one for an accelerator, and one a core for the CPU."""
-    check_not_forked()
+    """The device of each worker thread: one for an accelerator that still works, or else one a core."""
+    fault = startup.start()
     chosen = list(jax.local_devices() if devices is None else devices)
     if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
         raise InputError(
             f"devices must be a list of JAX devices, such as jax.local_devices(), not {devices!r}"
         )
+    if devices is None and chosen[0].platform == "cpu":
+        if is_required():
+            raise InputError(f"a GPU is required, but {fault or 'JAX finds none'}; see `uedas devices`")
+        if fault:
+            _warn_of_start(fault)
+    chosen = [device for device in chosen if _memory_left.get(device) != 0] or _host()
     if chosen[0].platform != "cpu":
         return chosen
     return [chosen[i % len(chosen)] for i in range(max(core_count(), len(chosen)))]
 
 
+@functools.cache
+def _warn_of_start(fault: str) -> None:
+    warnings.warn(f"No accelerator started ({fault}); the CPU takes over.", BackendWarning, stacklevel=3)
+
+
 def host_devices(devices: Devices = None) -> list[jax.Device]:
     """These devices if they are CPUs, and otherwise the host's CPU."""
     workers = worker_devices(devices)
-    if workers[0].platform == "cpu":
-        return workers
+    return workers if workers[0].platform == "cpu" else _host()
+
+
+def _host() -> list[jax.Device]:
     try:
         return jax.local_devices(backend="cpu")
     except RuntimeError:
-        raise InputError(
-            "part of this work runs on the host; add cpu to JAX_PLATFORMS, as in cuda,cpu"
-        ) from None
+        raise InputError("this work needs the host; add cpu to JAX_PLATFORMS, as in cuda,cpu") from None
 
 
-def describe_devices(devices: Devices = None) -> str:
-    """Such as "cpu (8 cores)" or "2 × NVIDIA H100"."""
+def place_of(devices: Devices = None) -> Place:
     workers = worker_devices(devices)
+    kind = workers[0].device_kind
     if workers[0].platform == "cpu":
-        return f"cpu ({core_count()} core{'s' * (core_count() > 1)})"
-    return workers[0].device_kind if len(workers) == 1 else f"{len(workers)} × {workers[0].device_kind}"
+        return Place(f"cpu ({core_count()} {'core' if core_count() == 1 else 'cores'})", kind)
+    return Place(kind if len(workers) == 1 else f"{len(workers)} × {kind}", kind)
 
 
 def memory_bytes(device: jax.Device) -> int:
     """What JAX may allocate on an accelerator, or a cautious guess if it does not say."""
-    return (device.memory_stats() or {}).get("bytes_limit", 2**32)
+    return _memory_left.get(device) or (device.memory_stats() or {}).get("bytes_limit", 2**32)
+
+
+class DeviceFailure(Exception):
+    def __init__(self, device: jax.Device, cause: str) -> None:
+        super().__init__(cause)
+        self.device = device
+        self.lacks_memory = "RESOURCE_EXHAUSTED" in cause or "out of memory" in cause.lower()
+
+    def avoid(self) -> str:
+        """Keep this from happening again, and say how."""
+        left = memory_bytes(self.device) // 4 if self.lacks_memory else 0
+        _memory_left[self.device] = left if left >= _LEAST_MEMORY else 0
+        return "with smaller tiles, or else on the CPU" if _memory_left[self.device] else "without it"
+
+
+@contextlib.contextmanager
+def working_on(device: jax.Device, x64: bool) -> Iterator[None]:
+    """JAX's settings for one thread, whatever the caller's are. An accelerator's errors are its failures."""
+    try:
+        with jax.default_device(device), jax.enable_x64(x64), jax.numpy_rank_promotion("allow"):
+            yield
+    except Exception as error:
+        if device.platform == "cpu" or isinstance(error, InputError | DeviceFailure):
+            raise
+        raise DeviceFailure(device, f"{type(error).__name__}: {error}".partition("\n")[0]) from error
+
+
+class Fallback:
+    """Keeps one job going when accelerators fail, with one warning."""
+
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def attempt(self, work: Callable[[], Result]) -> Result:
+        """`work()` until it succeeds. Each time `worker_devices` and `memory_bytes` offer what is left."""
+        while True:
+            try:
+                return work()
+            except DeviceFailure as failure:
+                what, how = f"{failure.device.device_kind} failed ({failure})", failure.avoid()
+                if is_required() and _memory_left.get(failure.device) == 0:
+                    raise InputError(f"a GPU is required, but {what}") from failure
+                if not self._has_warned:
+                    warnings.warn(f"{what}; the work goes on {how}.", BackendWarning, stacklevel=2)
+                self._has_warned = True

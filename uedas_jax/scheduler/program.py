@@ -1,5 +1,6 @@
 """What a batched job must provide for the scheduler to run it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -43,6 +44,7 @@ class Tiling:
         one_worker: The program cannot run on two threads at once.
         queue_jobs: How many jobs a call should have at hand. Fewer make a brief batch start sooner.
         is_brief: Its steps take a microsecond or less, so a call should have many steps and many jobs.
+        calls_python: A step takes as long as its busy slots make it, and a stop may break it off.
     """
 
     widths: tuple[int, ...]
@@ -56,9 +58,20 @@ class Tiling:
     penalties: tuple[float, ...] = ()
     queue_jobs: int | None = None
     is_brief: bool = False
+    calls_python: bool = False
 
     def step_cost(self, width: int) -> float:
         return self.step_overhead + width * dict(zip(self.widths, self.penalties, strict=False)).get(width, 1)
+
+    def best_width(self, jobs: int) -> int:
+        """The width that finishes `jobs` jobs on one worker soonest."""
+
+        def cost(width: int) -> float:
+            # A tile that is refilled ends with about half a job's length of idle slots, if jobs differ.
+            lengths = 1 if jobs <= width else max(math.ceil(jobs / width), jobs / width + 0.5)
+            return lengths * self.step_cost(width)
+
+        return min(reversed(self.widths), key=cost)
 
 
 class Program(Protocol[Jobs, Shared, State]):

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from uedas_jax.scheduler.devices import memory_bytes
 from uedas_jax.scheduler.program import Program, RecordBuffer, Tree, is_record_buffer
 from uedas_jax.xla.memory_maps import make_room
 from uedas_jax.xla.options import compiler_options
@@ -157,9 +158,10 @@ class Executable:
     _QUEUE_TILES = 16
     _QUEUE_JOBS = 256
     _QUEUE_BYTES = 2**25
+    _MEMORY_A_QUEUE = 256  # on an accelerator
 
     def __init__(self, program: Program, width: int, device: jax.Device, job: Signature, shared: Signature):
-        self._program, self._width, self._device = program, width, device
+        self.program, self.width, self.device = program, width, device
         self._job, self._shared = job, shared.abstract()
         self._tiling = program.tiling(device)
         self._lock = threading.Lock()
@@ -170,32 +172,38 @@ class Executable:
         """Placeholders, as are those of `log`."""
 
         def start(jobs: Tree, shared: Tree) -> Slots:
-            return Slots(self._program.start(jobs, shared), jnp.zeros(self._width, jnp.int32))
+            return Slots(self.program.start(jobs, shared), jnp.zeros(self.width, jnp.int32))
 
-        return jax.eval_shape(start, self._job.abstract(self._width), self._shared)
+        return jax.eval_shape(start, self._job.abstract(self.width), self._shared)
 
     @functools.cached_property
     def _entries(self) -> Signature:
         return Signature.of(
-            (self.slots.job, jax.eval_shape(self._program.report, self.slots.state, self._shared))
+            (self.slots.job, jax.eval_shape(self.program.report, self.slots.state, self._shared))
         )
 
     @functools.cached_property
     def queue_length(self) -> int:
-        travelling = jax.tree.leaves((self._job.abstract(self._width), self._entries.abstract()))
+        travelling = jax.tree.leaves((self._job.abstract(self.width), self._entries.abstract()))
         tile_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in travelling)
-        jobs = self._tiling.queue_jobs or max(self._QUEUE_TILES * self._width, self._QUEUE_JOBS)
-        return self._width * max(1, min(jobs // self._width, self._QUEUE_BYTES // tile_bytes))
+        jobs = self._tiling.queue_jobs or max(self._QUEUE_TILES * self.width, self._QUEUE_JOBS)
+        on_cpu = self.device.platform == "cpu"
+        most_bytes = self._QUEUE_BYTES if on_cpu else memory_bytes(self.device) // self._MEMORY_A_QUEUE
+        return self.width * max(1, min(jobs // self.width, most_bytes // tile_bytes))
+
+    @property
+    def queue(self) -> Tree:
+        return self._job.abstract(self.queue_length)
 
     @property
     def log(self) -> tuple[Any, Tree]:
-        return self._entries.abstract(self.queue_length + self._width)
+        return self._entries.abstract(self.queue_length + self.width)
 
     def trace(self, **options: Any) -> jax.stages.Traced:
-        on_cpu = self._device.platform == "cpu"
-        function = functools.partial(run_rounds, self._program, self._tiling.fixed_steps, on_cpu)
+        on_cpu = self.device.platform == "cpu"
+        function = functools.partial(run_rounds, self.program, self._tiling.fixed_steps, on_cpu)
         request = jax.ShapeDtypeStruct((len(RoundArguments._fields),), jnp.int32)
-        arguments = self.slots, self.log, self._job.abstract(self.queue_length), self._shared, request
+        arguments = self.slots, self.log, self.queue, self._shared, request
         return jax.jit(function, donate_argnums=(0, 1), **options).trace(*arguments)
 
     @property
@@ -206,14 +214,15 @@ class Executable:
         with self._lock:
             if self._compiled is None:
                 make_room(_cached_executable.cache_clear)
-                here = jax.sharding.make_single_device_sharding(self._device)
+                here = jax.sharding.make_single_device_sharding(self.device)
                 lowered = self.trace(in_shardings=here, out_shardings=here).lower()
                 self._compiled = lowered.compile(
                     compiler_options(
-                        self._device,
+                        self.device,
                         self._tiling.whole_reductions,
                         self._tiling.library_calls,
-                        self._width in self._tiling.short_loops,
+                        self.width in self._tiling.short_loops,
+                        cuda_graphs=self._tiling.fixed_steps is not None,
                     )
                 )
             return self._compiled

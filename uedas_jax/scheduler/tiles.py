@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from uedas_jax.scheduler import background
+from uedas_jax.scheduler.devices import Devices, worker_devices, working_on
 from uedas_jax.scheduler.program import MAX_STEPS, Program, Tree
 from uedas_jax.scheduler.rounds import (
     IDLE,
@@ -24,7 +27,7 @@ from uedas_jax.scheduler.rounds import (
     executable,
     narrow,
 )
-from uedas_jax.scheduler.states import rows_of, with_jobs
+from uedas_jax.scheduler.states import with_jobs
 
 # Calls return this often, so that progress is shown and Ctrl-C is prompt.
 CALL_SECONDS = 0.05
@@ -41,6 +44,7 @@ class Batch:
         jobs: Given job numbers int64[k], returns a pytree of NumPy arrays [k, ...] that describes them.
         shared: A pytree of NumPy arrays that every job reads.
         halt: Once set, running jobs are reported as they stand and no more are started.
+        resumed: The rows of the states from which the first jobs go on.
     """
 
     program: Program
@@ -48,14 +52,28 @@ class Batch:
     jobs: Callable[[NDArray], Tree]
     shared: Tree = ()
     halt: threading.Event = field(default_factory=threading.Event)
+    resumed: Tree = None
+
+    def arrangement(self, devices: Devices) -> tuple[list[jax.Device], int]:
+        """The device of each worker that it needs, and the width of their tiles."""
+        workers = worker_devices(devices)
+        tiling = self.program.tiling(workers[0])
+        width = tiling.best_width(math.ceil(self.count / len(workers)))
+        return workers[: 1 if tiling.one_worker else math.ceil(self.count / width)], width
+
+    def executable(self, width: int, device: jax.Device) -> Executable:
+        signatures = Signature.of(self.jobs(np.arange(1))), Signature.of(self.shared)
+        return executable(self.program, width, device, *signatures)
 
 
 class Reports(NamedTuple):
-    """What one call to a device finished."""
+    """What one call to a device did."""
 
-    jobs: NDArray  # their numbers
+    jobs: NDArray  # the numbers of those that finished
     values: Tree  # NumPy arrays [len(jobs), ...]
     slot_steps: int  # the work spent, that of idle slots included
+    busy_steps: int  # about that of the others
+    seconds: float
 
 
 class Backlog:
@@ -81,50 +99,50 @@ def _zeros(placeholders: Tree) -> Tree:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _head(log: Tree, length: int) -> Tree:
-    return jax.tree.map(lambda rows: rows[:length], log)
+    return jax.tree.map(lambda rows: rows[:length].copy(), log)
 
 
-def first_rows(log: Tree, count: int, on_host: bool) -> Tree:
-    """As NumPy arrays. From an accelerator few more than these are copied, and few lengths are compiled."""
+def first_rows(log: Tree, count: int, on_host: bool) -> Callable[[], Tree]:
+    """A function that gives them as NumPy arrays, so that a worker need not wait for an accelerator's."""
     if not count:
-        return jax.tree.map(lambda rows: np.zeros((0, *rows.shape[1:]), rows.dtype), log)
-    if not on_host:
-        log = jax.device_get(_head(log, 1 << (count - 1).bit_length()))
-    return jax.tree.map(lambda rows: np.asarray(rows)[:count].copy(), log)
+        head = jax.tree.map(lambda rows: np.zeros((0, *rows.shape[1:]), rows.dtype), log)
+    elif on_host:
+        head = jax.tree.map(lambda rows: np.asarray(rows)[:count].copy(), log)
+    else:  # few more than these are copied, and few lengths are compiled
+        head = jax.copy_to_host_async(_head(log, max(1 << (count - 1).bit_length(), 2**10)))
+    return lambda: jax.tree.map(lambda rows: np.asarray(rows)[:count], head)
 
 
 class Tile:
     def __init__(self, batch: Batch, backlog: Backlog, device: jax.Device, width: int) -> None:
         self.batch, self.backlog, self.device, self.width = batch, backlog, device, width
-        self.tiling = batch.program.tiling(device)
+        self.tiling, self.on_host = batch.program.tiling(device), device.platform == "cpu"
         # Even with nothing to move, `device_put` takes a share of a brief batch's time.
         is_there = all(getattr(leaf, "device", None) is device for leaf in jax.tree.leaves(batch.shared))
         self.shared = batch.shared if is_there else jax.device_put(batch.shared, device)
-        self.job_signature = Signature.of(batch.jobs(np.arange(1)))
-        self.executable = self._executable(self.width)
-        self.slots: Slots = _zeros(self.executable.slots)._replace(job=np.full(self.width, IDLE, np.int32))
+        self._executable = functools.cache(lambda width: batch.executable(width, device))
+        self.executable = self._executable(width)
+        self.slots: Slots = _zeros(self.executable.slots)._replace(job=np.full(width, IDLE, np.int32))
         self.log = _zeros(self.executable.log)
-        self.job_range, self.cursor, self.busy, self.draining = range(0), 0, 0, False
+        self.job_range, self.cursor, self.busy = range(0), 0, 0
         self.queue: Tree = None
-        self.resuming = False
-        self.steps, self.rounds = self.tiling.fixed_steps or 4, 1
+        self._next_queue: Future[tuple[range, Tree]] | None = None
+        self.resuming, self.draining = batch.resumed is not None, False
+        # The slots that may be busy. Python's time goes by those, and is unknown until the first call.
+        self.room = 1 if self.tiling.calls_python else width
+        self.steps, self.rounds = self.tiling.fixed_steps or 1, 1
         if self.tiling.is_brief:
             self.steps, self.rounds = _BRIEF_STEPS, _BRIEF_JOBS
-        self.seconds = self.call_seconds = self.wasted_seconds = 0.0
+        self.steps_taken, self.seconds, self.wasted_seconds = 0, 0.0, 0.0
 
-    def _executable(self, width: int) -> Executable:
-        return executable(
-            self.batch.program, width, self.device, self.job_signature, Signature.of(self.shared)
-        )
-
-    def resume(self, saved: Backlog, rows: Callable[[NDArray], Tree]) -> bool:
+    def resume(self, saved: Backlog) -> bool:
         """Fill free slots with jobs that go on from a state. False once there are no more of them."""
-        free = self.width - self.busy
+        free = self.room - self.busy
         if job_range := saved.take(free, free):
             jobs = np.arange(job_range.start, job_range.stop)
-            self.slots, self.busy = with_jobs(self.slots, jobs, rows(jobs)), self.busy + len(jobs)
-            if self.queue is None:
-                self._empty_queue()
+            rows = jax.tree.map(lambda leaf: leaf[jobs], self.batch.resumed)
+            self.slots, self.busy = with_jobs(self.slots, jobs, rows), self.busy + len(jobs)
+            self.queue = self._queue_of(range(0)) if self.queue is None else self.queue
         self.resuming = bool(job_range) or not free
         return self.resuming
 
@@ -132,29 +150,34 @@ class Tile:
         """Prepare the next call, if there is anything left to do."""
         if self.batch.halt.is_set():
             return self.busy > 0
-        if self.cursor == len(self.job_range) and self.busy < self.width and not self.draining:
-            # A job held in reserve may miss another worker's free slot, but it spares a short batch calls.
-            reserve = _BRIEF_JOBS if self.tiling.is_brief else self.width // 4 * (self.seconds < CALL_SECONDS)
-            least = max(self.width - self.busy, reserve)
-            if job_range := self.backlog.take(least, self.executable.queue_length, self.width):
-                self._enqueue(job_range, self.batch.jobs(np.arange(job_range.start, job_range.stop)))
-            self.draining = not job_range
+        if self.cursor == len(self.job_range) and self.busy < self.room and not self.draining:
+            taken = self._next_queue.result() if self._next_queue else self._take(self.room - self.busy)
+            self.draining = not taken[0]
+            if not self.draining:
+                (self.job_range, self.queue), self.cursor = taken, 0
+                if not self.on_host:  # an accelerator's next jobs travel while it works on these
+                    self._next_queue = background.submit(self._take, self.width)
         if self.draining and self.busy:
             self._narrow_if_worthwhile()
         return self.busy > 0 or not self.draining
 
-    def _enqueue(self, job_range: range, jobs: Tree) -> None:
-        def padded(rows: NDArray) -> NDArray:
-            column = np.zeros((self.executable.queue_length, *rows.shape[1:]), rows.dtype)
-            column[: len(rows)] = rows
-            return column
+    def _take(self, free: int) -> tuple[range, Tree]:
+        # A job held in reserve may miss another worker's free slot, but it spares a short batch calls.
+        reserve = _BRIEF_JOBS if self.tiling.is_brief else self.width // 4 * (self.seconds < CALL_SECONDS)
+        most = self.executable.queue_length if self.room == self.width else free
+        job_range = self.backlog.take(max(free, reserve), most, self.width)
+        return job_range, self._queue_of(job_range) if job_range else None
 
-        self.job_range, self.cursor, self.queue = job_range, 0, jax.tree.map(padded, jobs)
-        if self.device.platform != "cpu":  # where the call itself takes NumPy arrays faster
-            self.queue = jax.device_put(self.queue, self.device)
-
-    def _empty_queue(self) -> None:
-        self._enqueue(range(0), _zeros(self.job_signature.abstract()))
+    def _queue_of(self, job_range: range) -> Tree:
+        queue = _zeros(self.executable.queue)
+        if job_range:
+            jobs = self.batch.jobs(np.arange(job_range.start, job_range.stop))
+            for column, rows in zip(jax.tree.leaves(queue), jax.tree.leaves(jobs), strict=True):
+                column[: len(rows)] = rows
+        if self.on_host:  # where the call itself takes NumPy arrays faster
+            return queue
+        with working_on(self.device, self.batch.program.x64):
+            return jax.device_put(queue, self.device)
 
     def _narrower_widths(self) -> list[int]:
         cost = self.tiling.step_cost
@@ -164,12 +187,14 @@ class Tile:
         impatient = self.wasted_seconds >= NARROWING_PATIENCE_SECONDS
         for width in self._narrower_widths():
             if width >= self.busy and (impatient or self._executable(width).is_compiled):
-                self.width, self.executable, self.wasted_seconds = width, self._executable(width), 0.0
+                self.width, self.room, self.wasted_seconds = width, width, 0.0
+                self.executable = self._executable(width)
                 self.slots, self.log = narrow(self.slots, width), _zeros(self.executable.log)
-                self._empty_queue()
+                self.queue = self._queue_of(range(0))
                 return
 
-    def call(self, most_steps: int = sys.maxsize) -> Reports:
+    def call(self, most_steps: int = sys.maxsize) -> Callable[[], Reports]:
+        """Advance the tile. Any thread may then fetch the reports."""
         halt = self.batch.halt.is_set() and self.busy > 0
         rounds, steps = self._rounds_and_steps(most_steps)
         if halt:
@@ -179,7 +204,7 @@ class Tile:
         elif self.draining:
             until_busy = max((width for width in self._narrower_widths() if width < self.busy), default=0)
         else:
-            until_busy = self.width - 1
+            until_busy = self.room - 1
         queued = self.cursor if halt else len(self.job_range)
         request = RoundArguments(self.job_range.start, self.cursor, queued, rounds, steps, until_busy, halt)
         compiled = self.executable.compile()
@@ -188,13 +213,15 @@ class Tile:
             self.slots, self.log, self.queue, self.shared, np.array(request, np.int32)
         )
         counts = RoundStatistics(*np.asarray(packed_counts).tolist())
-        self.call_seconds = seconds = time.perf_counter() - clock
-        self.cursor, self.busy, self.seconds = counts.cursor, counts.busy, self.seconds + seconds
+        seconds, taken = time.perf_counter() - clock, counts.rounds * steps
+        self.cursor, self.busy = counts.cursor, counts.busy
+        self.steps_taken, self.seconds = self.steps_taken + taken, self.seconds + seconds
+        work = taken * self.width, taken * min(counts.busy + counts.logged, self.room), seconds
         if self.draining:
             self.wasted_seconds += seconds * (1 - self.busy / self.width)
-        self._adapt_block_length(counts, max(counts.rounds, 1) * (steps or self.steps), seconds)
-        jobs, values = first_rows(self.log, counts.logged, on_host=self.device.platform == "cpu")
-        return Reports(jobs, values, counts.rounds * steps * self.width)
+        self._adapt(counts, max(counts.rounds, 1) * (steps or self.steps), seconds)
+        finished = first_rows(self.log, counts.logged, self.on_host)
+        return lambda: Reports._make((*finished(), *work))
 
     def _rounds_and_steps(self, most_steps: int) -> tuple[int, int]:
         if self.rounds * self.steps <= most_steps:
@@ -204,22 +231,13 @@ class Tile:
         rounds = math.ceil(most_steps / self.steps)
         return rounds, most_steps // rounds
 
-    def _adapt_block_length(self, counts: RoundStatistics, steps_taken: int, seconds: float) -> None:
+    def _adapt(self, counts: RoundStatistics, steps_taken: int, seconds: float) -> None:
         """Balance the cost of refilling often against that of finished jobs waiting in their slots."""
         steps_a_call = min(CALL_SECONDS / seconds, 16) * steps_taken
+        if self.room < self.width and steps_a_call >= 4:
+            self.room, steps_a_call = min(4 * self.room, self.width), steps_a_call / 4
         if not self.tiling.fixed_steps:
             job_length = steps_taken * max(self.busy, 1) / max(counts.logged, 0.5)
             balanced = math.sqrt(2 * self.tiling.refill_cost * job_length)
-            self.steps = math.ceil(min(balanced, 4 * self.steps, steps_a_call, MAX_STEPS))
+            self.steps = math.ceil(min(balanced, 16 * self.steps, steps_a_call, MAX_STEPS))
         self.rounds = math.ceil(steps_a_call / self.steps)
-
-
-def final_states(batch: Batch, device: jax.Device, width: int) -> Tree:
-    """The rows of the states in which the jobs end, all in one tile of this width."""
-    with jax.enable_x64(batch.program.x64), jax.numpy_rank_promotion("allow"):
-        tile = Tile(batch, Backlog(range(batch.count), 1, batch.count), device, width)
-        tile.find_work()
-        tile.draining = True
-        while tile.cursor < batch.count or tile.busy:
-            tile.call()
-    return rows_of(tile.slots.state, np.arange(batch.count))

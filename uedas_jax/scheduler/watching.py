@@ -3,119 +3,92 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.scheduler.cadence import Cadence
 from uedas_jax.scheduler.program import Tree
-from uedas_jax.scheduler.rounds import IDLE, Slots
+from uedas_jax.scheduler.rounds import IDLE
+from uedas_jax.scheduler.saved import States
 from uedas_jax.scheduler.states import form_of, rows_of, to_bytes
+from uedas_jax.scheduler.tiles import Tile
 
 LOOK_SECONDS = 0.25
-SLOW_CALL_SECONDS = 1  # after such a call, even a job that has just begun is worth saving
 MIN_KEPT_STEPS = 10**5  # a job that is cut off sooner costs less to repeat than to keep
 _LAST_PART = 100  # the state of a job that is cut off comes from this last fraction of its steps
+_MOST_LOOKED_AT = 2**12  # slots
 
 
-@dataclass(frozen=True)
-class Saving:
-    """What it takes to stop a batch and to go on with it.
+class Watch(Protocol):
+    """Follows a batch, and may stop it. Only `steps_taken` and `limits` are called from workers' threads."""
 
-    Attributes:
-        pause: Once set, the workers give up the states of their jobs and end.
-        limits: Given job numbers, the step at which each is cut off.
-        least_limit: The smallest of them that is at least MIN_KEPT_STEPS, if there is one.
-        resumed: Jobs below this number go on from a saved state.
-        rows: Given the numbers of such jobs, their states.
-    """
+    stop: threading.Event  # once set, the workers give up the states of their jobs and end
+    keeps_states: bool  # whether they are wanted from time to time, too
+    least_limit: int | None  # the smallest limit of at least MIN_KEPT_STEPS, if states are kept
 
-    pause: threading.Event
-    limits: Callable[[NDArray], NDArray]
-    least_limit: int | None
-    resumed: int
-    rows: Callable[[NDArray], Tree]
+    def steps_taken(self, state: Tree, slots: slice) -> NDArray: ...
 
+    def limits(self, jobs: NDArray) -> NDArray:
+        """The step at which each is cut off."""
 
-@dataclass(frozen=True)
-class Watch:
-    steps_taken: Callable[[Tree], NDArray]  # by the job in each slot of a state
-    saving: Saving | None = None
+    def running(self, worker: int, jobs: NDArray, steps: NDArray, stride: int) -> None:
+        """One in `stride` of the jobs in a worker's tile."""
 
+    def checkpoint(self, states: States) -> None: ...
 
-class Running(NamedTuple):
-    """The jobs in one worker's tile."""
-
-    worker: int
-    jobs: NDArray
-    steps: NDArray
-
-
-class Snapshot(NamedTuple):
-    """States of unfinished jobs."""
-
-    worker: int
-    jobs: NDArray
-    steps: NDArray
-    form: str
-    content: NDArray[np.uint8]
-    near_limit: bool  # otherwise these are all of the worker's long jobs, and outdate its last such snapshot
+    def tick(self) -> None:
+        """Called several times a second, whatever happens."""
 
 
 class Watcher:
-    """Watches one worker's tile."""
+    """Watches one worker's tile, and posts calls of the watch's methods to the caller's thread."""
 
-    def __init__(self, watch: Watch, worker: int) -> None:
-        self._watch, self._worker, self._cadence = watch, worker, Cadence()
-        self._next_look = 0.0
-        self._seen = self._kept = np.zeros(0, np.int32)
-        self.safe_steps = sys.maxsize  # that the tile may take before a job could be cut off unsaved
-        self.expect_any_job()
+    def __init__(self, tile: Tile, worker: int, watch: Watch, post: Callable[..., None]) -> None:
+        self._tile, self._worker, self._watch, self._post = tile, worker, watch, post
+        self._cadence, self._next_look = Cadence(), time.monotonic() + LOOK_SECONDS
+        self._first_young = 0  # jobs start in order, and those from this one on did so since the last look
+        self._kept = np.zeros(0, np.int32)
+        self._safe_until = 0 if watch.least_limit else sys.maxsize
 
-    def expect_any_job(self) -> None:
-        if self._watch.saving and self._watch.saving.least_limit:
-            self.safe_steps = 0
+    def safe_steps(self) -> int:
+        """How many the tile may take. Jobs are saved before they are cut off, maybe in mid-step."""
+        tile, least_limit = self._tile, self._watch.least_limit
+        least_steps = max(tile.tiling.fixed_steps or 1, MIN_KEPT_STEPS // _LAST_PART)
+        if least_limit and (tile.resuming or self._safe_until - tile.steps_taken < least_steps):
+            jobs, steps = self._jobs_and_steps()
+            limits = np.where(jobs == IDLE, 0, self._watch.limits(jobs))
+            left, is_long = limits - 1 - steps, limits >= MIN_KEPT_STEPS
+            is_near = is_long & (left < np.maximum(limits // _LAST_PART, least_steps))
+            self._save(is_near & ~np.isin(jobs, self._kept), is_cut_off=True)
+            self._kept, safe = jobs[is_near], left[is_long & ~is_near].min(initial=least_limit - 1)
+            if is_near.any():  # a long block would leave the slots of the saved jobs idle for most of it
+                safe = min(safe, left[is_near].max() + 1)
+            self._safe_until = tile.steps_taken + max(least_steps, int(safe))
+        return self._safe_until - tile.steps_taken
 
-    def before_call(self, slots: Slots, least_steps: int) -> Iterator[Snapshot]:
-        """Save the jobs that are about to be cut off, whose last step may be incomplete."""
-        least_steps = max(least_steps, MIN_KEPT_STEPS // _LAST_PART)
-        saving = self._watch.saving
-        if not saving or not saving.least_limit or self.safe_steps >= least_steps:
-            return
-        places, jobs, steps = self._busy(slots)
-        limits = saving.limits(jobs)
-        left, is_long = limits - 1 - steps, limits >= MIN_KEPT_STEPS
-        is_near = is_long & (left < np.maximum(limits // _LAST_PART, least_steps))
-        if (is_new := is_near & ~np.isin(jobs, self._kept)).any():
-            yield self._snapshot(slots, places[is_new], jobs[is_new], steps[is_new], near_limit=True)
-        self._kept = jobs[is_near]
-        safe = left[is_long & ~is_near].min(initial=saving.least_limit - 1)
-        # A long block would leave the slots of the saved jobs idle for most of it.
-        self.safe_steps = max(least_steps, int(min(safe, left[is_near].max() + 1) if is_near.any() else safe))
-
-    def after_call(self, slots: Slots, seconds: float, is_last: bool = False) -> Iterator[Running | Snapshot]:
+    def look(self, is_last: bool = False) -> None:
         if not is_last and time.monotonic() < self._next_look:
             return
-        places, jobs, steps = self._busy(slots)
-        yield Running(self._worker, jobs, steps)
-        if self._watch.saving and (is_last or self._cadence.is_due):
+        tile, stride = self._tile, -(-self._tile.width // _MOST_LOOKED_AT)
+        jobs, steps = self._jobs_and_steps(stride)
+        self._post(self._watch.running, self._worker, jobs[jobs != IDLE], steps[jobs != IDLE], stride)
+        if is_last or (self._watch.keeps_states and self._cadence.is_due):
             with self._cadence.saving():
-                is_long = np.isin(jobs, self._seen) | (seconds > SLOW_CALL_SECONDS)
-                yield self._snapshot(slots, places[is_long], jobs[is_long], steps[is_long], near_limit=False)
-        self._seen, self._next_look = jobs, time.monotonic() + LOOK_SECONDS
+                jobs = np.asarray(tile.slots.job)
+                # Of very many jobs the young ones cost less to repeat than to copy.
+                self._save((jobs != IDLE) & ((jobs < self._first_young) | (tile.busy <= _MOST_LOOKED_AT)))
+        self._first_young = tile.job_range.start + tile.cursor if tile.job_range else tile.batch.count
+        self._next_look = time.monotonic() + LOOK_SECONDS
 
-    def _busy(self, slots: Slots) -> tuple[NDArray, NDArray, NDArray]:
-        jobs = np.asarray(slots.job)
-        places = np.flatnonzero(jobs != IDLE)
-        return places, jobs[places], self._watch.steps_taken(slots.state)[places]
+    def _jobs_and_steps(self, stride: int = 1) -> tuple[NDArray, NDArray]:
+        slots, chosen = self._tile.slots, slice(None, None, stride)
+        return np.asarray(slots.job)[chosen].copy(), self._watch.steps_taken(slots.state, chosen)
 
-    def _snapshot(
-        self, slots: Slots, places: NDArray, jobs: NDArray, steps: NDArray, near_limit: bool
-    ) -> Snapshot:
-        if not len(jobs):
-            return Snapshot(self._worker, jobs, steps, "", np.zeros((0, 0), np.uint8), near_limit)
-        rows = rows_of(slots.state, places)
-        return Snapshot(self._worker, jobs, steps, form_of(rows), to_bytes(rows), near_limit)
+    def _save(self, is_chosen: NDArray, is_cut_off: bool = False) -> None:
+        if len(places := np.flatnonzero(is_chosen)):
+            (jobs, steps), rows = self._jobs_and_steps(), rows_of(self._tile.slots.state, places)
+            states = States(form_of(rows), jobs[places], steps[places], {"state": to_bytes(rows)}, is_cut_off)
+            self._post(self._watch.checkpoint, states)

@@ -1,136 +1,155 @@
 """The host's side of scheduling: one thread for each core or device, each keeping a tile full.
 
-Nothing decided here (who takes which job, tile widths, steps between refills) can change a result.
+Workers post calls to the caller's thread, which makes them in order. Nothing decided here (who takes which
+job, tile widths, steps between refills) can change a result.
 """
 
 import contextlib
+import itertools
 import math
 import queue
-import sys
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from uedas_jax.scheduler import Progress
-from uedas_jax.scheduler.devices import worker_devices
-from uedas_jax.scheduler.program import Tiling, Tree
+from uedas_jax.scheduler import Progress, background, calls
+from uedas_jax.scheduler.devices import Devices, place_of, working_on
+from uedas_jax.scheduler.program import Tree
 from uedas_jax.scheduler.tiles import Backlog, Batch, Reports, Tile
-from uedas_jax.scheduler.watching import LOOK_SECONDS, Running, Snapshot, Watch, Watcher
+from uedas_jax.scheduler.watching import Watch, Watcher
 
-_BACKED_UP_NEWS = 32  # for each worker, which then waits for a slow caller instead of filling the memory
-
-News = Reports | Running | Snapshot
-
-# Starting threads takes most of a millisecond, so idle ones are kept. No worker ever waits for one.
-_THREADS = ThreadPoolExecutor(sys.maxsize, "uedas")
+TICK_SECONDS = 0.1
+PATIENCE_SECONDS = 1.0  # after a stop, for a worker in a long call or a compilation; its last states stand
+_BACKED_UP = 16  # calls, after which a worker waits for a slow caller instead of filling the memory
 
 
-def run_batch(
-    batch: Batch, devices: Sequence[jax.Device] | None = None, progress: Progress | None = None
-) -> Tree:
+class Task(NamedTuple):
+    batch: Batch
+    devices: Devices
+    finished: Callable[[Reports], None]  # after each call to a device, even if no job has ended
+    watch: Watch | None = None
+
+
+def run_batch(batch: Batch, devices: Devices = None, progress: Progress | None = None) -> Tree:
     """The reports of all jobs, as NumPy arrays [count, ...]."""
     results, done = None, 0
-    with contextlib.closing(stream_batch(batch, devices)) as stream:
-        for jobs, values, _ in stream:
-            if results is None:
-                results = jax.tree.map(
-                    lambda rows: np.zeros((batch.count, *rows.shape[1:]), rows.dtype), values
-                )
-            for column, rows in zip(jax.tree.leaves(results), jax.tree.leaves(values), strict=True):
-                column[jobs] = rows
-            done += len(jobs)
-            if progress:
-                progress(done, batch.count)
+
+    def finished(reports: Reports) -> None:
+        nonlocal results, done
+        if results is None:
+            results = jax.tree.map(lambda x: np.zeros((batch.count, *x.shape[1:]), x.dtype), reports.values)
+        for column, rows in zip(jax.tree.leaves(results), jax.tree.leaves(reports.values), strict=True):
+            column[reports.jobs] = rows
+        done += len(reports.jobs)
+        if progress:
+            progress(done, batch.count)
+
+    run_tasks([Task(batch, devices, finished)])
     return results
 
 
-def stream_batch(batch: Batch, devices: Sequence[jax.Device] | None = None) -> Generator[Reports, None, None]:
-    """Reports as jobs finish, in no fixed order and possibly empty. Closing it stops the workers."""
-    with contextlib.closing(watch_batch(batch, None, devices)) as stream:
-        yield from (news for news in stream if isinstance(news, Reports))
-
-
-def watch_batch(
-    batch: Batch, watch: Watch | None, devices: Sequence[jax.Device] | None = None
-) -> Generator[News | None, None, None]:
-    """The reports, and what `watch` asks to see. None says that time has passed without news.
-
-    A job's snapshots come before its report.
-    """
-    workers = worker_devices(devices)
-    tiling = batch.program.tiling(workers[0])
-    width = best_width(tiling, math.ceil(batch.count / len(workers)))
-    workers = workers[: 1 if tiling.one_worker else math.ceil(batch.count / width)]
-    resumed = watch.saving.resumed if watch and watch.saving else 0
-    sharing = len(workers), math.ceil(batch.count / len(workers))
-    saved, fresh = Backlog(range(resumed), *sharing), Backlog(range(resumed, batch.count), *sharing)
-    outbox: queue.SimpleQueue[News | Future] = queue.SimpleQueue()
-    abandoned, room = threading.Event(), threading.Semaphore(_BACKED_UP_NEWS * len(workers))
-
-    def work(number: int, device: jax.Device) -> None:
-        # These settings are local to the thread, and independent of the caller's.
-        with jax.enable_x64(batch.program.x64), jax.numpy_rank_promotion("allow"):
-            tile = Tile(batch, fresh, device, width)
-            for news in _watched_calls(tile, watch, number, saved) if watch else _calls(tile):
-                outbox.put(news)
-                room.acquire()
-                if abandoned.is_set():
-                    break
-
-    futures = []
+def run_tasks(tasks: Iterable[Task], at_once: int = 1) -> None:
+    """Returns when all jobs have been reported, or given up after a stop. Raises what a worker raises."""
+    inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+    waiting, crews = iter(tasks), list[_Crew]()
     try:
-        for number, device in enumerate(workers):
-            futures.append(_THREADS.submit(work, number, device))
-            futures[-1].add_done_callback(outbox.put)
-        running = len(workers)
-        while running:
-            try:
-                message = outbox.get(timeout=LOOK_SECONDS)
-            except queue.Empty:
-                yield None
-                continue
-            if isinstance(message, Future):
-                message.result()
-                running -= 1
-            else:
-                room.release()
-                yield message
+        while True:
+            for task in itertools.islice(waiting, at_once - len(crews)):
+                crews.append(_Crew(task, inbox))
+                crews[-1].start()
+            if not crews:
+                return
+            call = None
+            with contextlib.suppress(queue.Empty):
+                call = inbox.get(timeout=TICK_SECONDS)
+            if call:
+                call()
+            crews = [crew for crew in crews if crew.goes_on(heard_nothing=not call)]
     finally:
-        abandoned.set()
-        room.release(len(workers))
-        wait(futures)
+        for crew in crews:
+            crew.dismiss()
 
 
-def _calls(tile: Tile) -> Iterator[Reports]:
-    while tile.find_work():
-        yield tile.call()
+class _Dismissed(BaseException):
+    """Ends a worker whose caller no longer listens."""
 
 
-def _watched_calls(tile: Tile, watch: Watch, number: int, saved: Backlog) -> Iterator[News]:
-    watcher, saving = Watcher(watch, number), watch.saving
-    tile.resuming = saving is not None
-    while not (saving and saving.pause.is_set()):
-        if saving and tile.resuming and tile.resume(saved, saving.rows):
-            watcher.expect_any_job()
-        elif not tile.find_work():
-            break
-        yield from watcher.before_call(tile.slots, tile.tiling.fixed_steps or 1)
-        reports = tile.call(watcher.safe_steps)
-        watcher.safe_steps -= reports.slot_steps // tile.width
-        yield reports
-        yield from watcher.after_call(tile.slots, tile.call_seconds)
-    yield from watcher.after_call(tile.slots, tile.call_seconds, is_last=True)
+class _Crew:
+    """The workers of one task."""
 
+    def __init__(self, task: Task, inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
+        self._task, self._inbox, self._place = task, inbox, place_of(task.devices)
+        self._workers, self._width = task.batch.arrangement(task.devices)
+        count, resumed = task.batch.count, max(map(len, jax.tree.leaves(task.batch.resumed)), default=0)
+        sharing = len(self._workers), math.ceil(count / len(self._workers))
+        self._saved, self._fresh = Backlog(range(resumed), *sharing), Backlog(range(resumed, count), *sharing)
+        self._futures: list[Future[None]] = []
+        self._room = threading.Semaphore(_BACKED_UP * len(self._workers))
+        self._at_work, self._is_dismissed, self._silence = len(self._workers), False, 0.0
 
-def best_width(tiling: Tiling, jobs: int) -> int:
-    """The width that finishes `jobs` jobs on one worker soonest."""
+    def start(self) -> None:
+        for number, device in enumerate(self._workers):
+            self._futures.append(background.submit(self._work, number, device))
+            self._futures[-1].add_done_callback(lambda future: self._inbox.put(lambda: self._end(future)))
 
-    def cost(width: int) -> float:
-        # A tile that is refilled ends with about half a job's length of idle slots, if jobs differ.
-        lengths = 1 if jobs <= width else max(math.ceil(jobs / width), jobs / width + 0.5)
-        return lengths * tiling.step_cost(width)
+    def goes_on(self, heard_nothing: bool) -> bool:
+        if watch := self._task.watch:
+            self._silence = self._silence + TICK_SECONDS if heard_nothing and watch.stop.is_set() else 0
+            watch.tick()
+            if self._silence >= PATIENCE_SECONDS:
+                self.dismiss(patience=0)
+                return False
+        return self._at_work > 0
 
-    return min(reversed(tiling.widths), key=cost)
+    def dismiss(self, patience: float = PATIENCE_SECONDS) -> None:
+        self._is_dismissed = True
+        if self._task.watch:
+            self._task.watch.stop.set()
+        self._room.release(len(self._workers))
+        wait(self._futures, patience)
+
+    def _end(self, future: Future[None]) -> None:
+        self._at_work -= 1
+        future.result()
+
+    def _deliver(self, device: jax.Device, fetch: Callable[[], Reports]) -> None:
+        with working_on(device, self._task.batch.program.x64):
+            reports = fetch()
+        calls[self._place] += 1
+        self._task.finished(reports)
+
+    def _post(self, function: Callable[..., None], *arguments: Any) -> None:
+        def call() -> None:
+            self._room.release()
+            function(*arguments)
+
+        self._room.acquire()
+        if self._is_dismissed:
+            raise _Dismissed
+        self._inbox.put(call)
+
+    def _work(self, number: int, device: jax.Device) -> None:
+        batch, watch = self._task.batch, self._task.watch
+        with working_on(device, batch.program.x64), contextlib.suppress(_Dismissed):
+            tile = Tile(batch, self._fresh, device, self._width)
+            if not watch:
+                while tile.find_work():
+                    self._post(self._deliver, device, tile.call())
+                return
+            watcher = Watcher(tile, number, watch, self._post)
+            while not watch.stop.is_set() and (
+                (tile.resuming and tile.resume(self._saved)) or tile.find_work()
+            ):
+                # Python may break off a call at a stop, which then counts for nothing.
+                before = jax.tree.map(np.array, tile.slots) if tile.tiling.calls_python else None
+                fetch = tile.call(watcher.safe_steps())
+                if before and watch.stop.is_set():
+                    tile.slots = before
+                    break
+                self._post(self._deliver, device, fetch)
+                watcher.look()
+            watcher.look(is_last=True)

@@ -88,11 +88,11 @@ def listing(path: Path, stream_version: int, names: list[str]) -> Listing | None
     return Listing(about, pieces, _read(file, names))
 
 
-def decode(path: Path, curves: Collection[str] = ()) -> Columns:
-    """Of the columns with several numbers a row, only these."""
+def decode(path: Path, curves: Collection[str] | None = None) -> Columns:
+    """Of the columns with several numbers a row only these, if any are named."""
     with parquet.ParquetFile(path) as file:
         lists = {each.name for each in file.schema_arrow if pa.types.is_fixed_size_list(each.type)}
-        left_out = {"cell", *lists.difference(curves)}
+        left_out = {"cell"} if curves is None else {"cell", *lists.difference(curves)}
         return _read(file, [name for name in file.schema_arrow.names if name not in left_out])
 
 

@@ -21,6 +21,7 @@ from uedas_jax.results.record import CURVES
 from uedas_jax.store import parquet_files
 from uedas_jax.store.entries import GOALS, Entry
 from uedas_jax.store.faults import known_fault
+from uedas_jax.store.machines import mixed_note
 from uedas_jax.store.manifests import PIECES, read_manifest
 from uedas_jax.store.parquet_files import Piece
 from uedas_jax.store.summaries import summary_row
@@ -85,6 +86,8 @@ class Store:
             raise InputError(f"{folder} holds no runs yet")
         if fault := known_fault(store.manifest["stream_version"], started):
             note(f"{folder}: {fault}")
+        if mixed := mixed_note(store.manifest["machines"], started):
+            note(mixed)
         if unfinished := len(store.unfinished()):
             note(
                 f"{unfinished:,} of {len(store.entries):,} cells are unfinished. Sweep again to finish them."

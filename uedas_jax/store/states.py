@@ -2,49 +2,37 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uedas_jax.results import ranges
-from uedas_jax.results.ranges import Ranges
+from uedas_jax.results.columns import Columns
+from uedas_jax.scheduler.saved import States, furthest
 from uedas_jax.store import parquet_files
 from uedas_jax.store.entries import Entry
 from uedas_jax.store.reading import Store
 
 STATES = "states"
+_CONTENT = "saved_"  # begins the names of the columns that hold it
 
 
-class SavedRuns(NamedTuple):
-    """States of some of one cell's runs, in one file."""
-
-    path: Path
-    entry: Entry
-    form: str
-    is_cut_off: bool
-    rows: NDArray
-    runs: NDArray
-    iterations: NDArray
-
-    def only(self, chosen: NDArray) -> "SavedRuns":
-        return self._replace(
-            rows=self.rows[chosen], runs=self.runs[chosen], iterations=self.iterations[chosen]
-        )
+def columns_for(states: States) -> Columns:
+    content = {_CONTENT + name: values for name, values in states.columns.items()}
+    return {"run": states.numbers, "iterations": states.steps} | content
 
 
 class SavedStates:
-    """What the folder held when this was made."""
+    """What the folder held when this was made. Until they are read, states hold only their file and row."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._current = store, {entry.id for entry in store.entries}
-        self._by_family: dict[str, list[SavedRuns]] = defaultdict(list)
-        self._content = functools.lru_cache(maxsize=2)(lambda path: parquet_files.decode(path)["state"])
+        self._by_family: dict[str, list[tuple[Entry, States]]] = defaultdict(list)
+        self._content = functools.lru_cache(maxsize=2)(parquet_files.decode)
+        self._paths = sorted(parquet_files.files_in(store.folder / STATES))
         self.damaged: list[Path] = []
         entries = {entry.id: entry for family in store.families.values() for entry in family}
-        for path in sorted(parquet_files.files_in(store.folder / STATES)):
+        for file, path in enumerate(self._paths):
             try:
                 found = parquet_files.listing(path, store.manifest["stream_version"], ["run", "iterations"])
             except FileNotFoundError:  # another shard has just replaced it
@@ -52,62 +40,45 @@ class SavedStates:
             if found is None:
                 self.damaged.append(path)
                 continue
-            kind = found.about["form"], found.about["cut_off"]
+            runs, steps = found.columns.values()
+            places = {"file": np.full(len(runs), file), "row": np.arange(len(runs))}
+            states = States(found.about["form"], runs, steps, places, found.about["cut_off"])
             for cell, _, rows in found.pieces:
                 if entry := entries.get(cell):
-                    own = (values[rows] for values in found.columns.values())
-                    saved = SavedRuns(path, entry, *kind, np.arange(rows.start, rows.stop), *own)
-                    self._by_family[entry.family].append(saved)
+                    self._by_family[entry.family].append((entry, states.only(rows)))
 
-    def has_any(self, entry: Entry) -> bool:
-        return entry.family in self._by_family
-
-    def furthest(self, entry: Entry, wanted: Ranges, form: str, limit: int) -> list[SavedRuns]:
-        """For each wanted run, the last state of this form that was reached before iteration `limit`."""
-        usable = (
-            saved
-            for saved in self._by_family[entry.family]
+    def furthest(self, entry: Entry, wanted: ranges.Ranges, form: str, before: int) -> States | None:
+        """For each wanted run, the last state of this form that has fewer steps than `before`."""
+        best = furthest(
+            states.only(ranges.contains(wanted, states.numbers) & (states.steps < before))
+            for owner, states in self._by_family.get(entry.family, ())
             # Another shard may be at another cell of this study, and about to replace its file.
-            if saved.is_cut_off or saved.entry.id == entry.id or saved.entry.id not in self._current
+            if states.form == form
+            and (states.is_cut_off or owner.id == entry.id or owner.id not in self._current)
         )
-        return _furthest(
-            [
-                saved.only(ranges.contains(wanted, saved.runs) & (saved.iterations < limit))
-                for saved in usable
-                if saved.form == form
-            ]
-        )
+        if not best:
+            return None
+        files = best.columns["file"]
+        return furthest(self._read(best.only(files == file)) for file in np.unique(files))
 
-    def read(self, saved: SavedRuns, positions: NDArray) -> NDArray:
-        return self._content(saved.path)[saved.rows[positions]]
+    def _read(self, states: States) -> States:
+        table, rows = self._content(self._paths[states.columns["file"][0]]), states.columns["row"]
+        names = (name for name in table if name.startswith(_CONTENT))
+        return states._replace(columns={name.removeprefix(_CONTENT): table[name][rows] for name in names})
 
     def outdated(self) -> set[Path]:
         """The files in which no state can save any more time."""
-        held = [saved for family in self._by_family.values() for saved in family]
-        return {saved.path for saved in held} - {saved.path for saved in self._useful(held)}
-
-    def _useful(self, held: list[SavedRuns]) -> Iterator[SavedRuns]:
-        alike = defaultdict(list)
-        for saved in held:
-            alike[saved.entry.id, saved.form, saved.is_cut_off].append(saved)
-        for group in alike.values():
-            entry = group[0].entry
-            least = entry.settings["max_evaluations"] + group[0].is_cut_off
-            further = (
-                e for e in self._store.families[entry.family] if e.settings["max_evaluations"] >= least
+        alike, owners, files, useful = defaultdict(list), {}, set[int](), set[int]()
+        for entry, states in (each for family in self._by_family.values() for each in family):
+            alike[entry.id, states.form, states.is_cut_off].append(states)
+            owners[entry.id] = entry
+            files.add(states.columns["file"][0])
+        for (cell, _, is_cut_off), several in alike.items():
+            least = owners[cell].settings["max_evaluations"] + is_cut_off
+            family = self._store.families[owners[cell].family]
+            done = ranges.union(
+                [self._store.all_stored(e) for e in family if e.settings["max_evaluations"] >= least]
             )
-            done = ranges.union([self._store.all_stored(other) for other in further])
-            yield from (saved for saved in _furthest(group) if not ranges.contains(done, saved.runs).all())
-
-
-def _furthest(held: list[SavedRuns]) -> list[SavedRuns]:
-    """The same runs, each only where it has come furthest."""
-    held = [saved for saved in held if len(saved.runs)]
-    if len(held) < 2:
-        return held
-    runs = np.concatenate([saved.runs for saved in held])
-    order = np.lexsort((np.concatenate([saved.iterations for saved in held]), runs))
-    is_best = np.zeros(len(runs), bool)
-    is_best[order] = np.diff(runs[order], append=-1) != 0
-    chosen = np.split(is_best, np.cumsum([len(saved.runs) for saved in held])[:-1])
-    return [saved.only(own) for saved, own in zip(held, chosen, strict=True) if own.any()]
+            if best := furthest(several):
+                useful.update(np.unique(best.columns["file"][~ranges.contains(done, best.numbers)]))
+        return {self._paths[file] for file in files - useful}

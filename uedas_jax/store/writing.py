@@ -5,31 +5,33 @@ import csv
 import io
 import itertools
 import json
-import platform
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from importlib import metadata
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-import uedas_jax
 from uedas_jax import files
 from uedas_jax.numerics.streams import STREAM_VERSION
 from uedas_jax.results.columns import Columns
 from uedas_jax.results.spreadsheets import as_cell
+from uedas_jax.scheduler import Place, background
 from uedas_jax.scheduler.cadence import Cadence
+from uedas_jax.scheduler.saved import States, furthest
 from uedas_jax.store import parquet_files
 from uedas_jax.store.entries import Entry, Plan
 from uedas_jax.store.locks import Locks
+from uedas_jax.store.machines import Machine, with_machines
 from uedas_jax.store.manifests import MANIFEST, PIECES, SUMMARY, compatible_manifest, manifest_with
 from uedas_jax.store.reading import Note, Store
 from uedas_jax.store.shards import Shard
-from uedas_jax.store.states import STATES, SavedStates
+from uedas_jax.store.states import STATES, SavedStates, columns_for
 
 _FILE_BYTES = 2**23  # before compression
+_WRITES_AT_ONCE = 4
 
 
 class _Rows(NamedTuple):
@@ -49,7 +51,12 @@ class Writer:
         self._results: list[_Rows] = []
         self._cut_off: list[_Rows] = []
         self._waiting_bytes = 0
-        self._running: dict[int, list[_Rows]] = {}  # by worker
+        self._writes: deque[Future[list[Path]]] = deque()  # of results, beside the simulation
+        self.machines: list[Machine] = []  # as in the manifest
+        self._new_machines: dict[Place, set[str]] = defaultdict(set)
+        self._noted: set[Place] = set()
+        self._running: dict[str, dict[str, list[States]]] = {}  # by cell and form
+        self._ended: dict[str, list[NDArray]] = defaultdict(list)  # runs whose states may still be held
         self._running_files: list[Path] = []
         self._running_is_new = False
 
@@ -70,6 +77,7 @@ class Writer:
                         files.remove_leftovers(self.folder / subfolder)
                     self._drop_outdated_states(store)
                 self._write_manifest(store.manifest)
+                self.machines = store.manifest["machines"]
             try:
                 yield store
             finally:
@@ -87,57 +95,80 @@ class Writer:
         for path in [*states.damaged, *states.outdated()]:
             path.unlink(missing_ok=True)
 
-    def note_machine(self, devices: str) -> None:
-        """Add this machine's devices and package versions to the manifest."""
-        packages = {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "scipy", "pyarrow")}
-        packages |= {"uedas_jax": uedas_jax.__version__, "python": platform.python_version()}
-        machine = {"devices": devices, "packages": packages}
-        with self._locks.turn():
-            manifest = json.loads((self.folder / MANIFEST).read_bytes())
-            if machine not in manifest["machines"]:
-                self._write_manifest(manifest | {"machines": [*manifest["machines"], machine]})
+    def note_machine(self, place: Place, rounded: Entry | None) -> None:
+        """It has done some of the work, and in floating point for the cell that is `rounded`."""
+        if rounded or place not in self._noted:
+            self._new_machines[place].update([rounded.family] if rounded else [])
+        self._noted.add(place)
 
     def add(self, cell: str, runs: NDArray, columns: Columns) -> None:
         """Finished runs, in any order."""
+        if cell in self._running:
+            self._ended[cell].append(runs)
         self._wait(self._results, _Rows(cell, {"run": runs} | columns))
 
-    def add_states(self, worker: int | None, form: str, by_cell: dict[str, Columns]) -> None:
-        """Of runs that were cut off, or else in place of this worker's last ones."""
-        about = ("form", form), ("cut_off", worker is None)
-        states = [_Rows(cell, columns, about) for cell, columns in by_cell.items()]
-        if worker is None:
-            for rows in states:
-                self._wait(self._cut_off, rows)
-        elif states or self._running.get(worker):
-            self._running[worker], self._running_is_new = states, True
+    def add_states(self, cell: str, states: States) -> None:
+        """They are kept until their runs end, or for good if those are cut off."""
+        if states.is_cut_off:
+            self._wait(self._cut_off, _rows_of(cell, states))
+        else:
+            self._running.setdefault(cell, {}).setdefault(states.form, []).append(states)
+            self._running_is_new = True
 
     def _wait(self, waiting: list[_Rows], rows: _Rows) -> None:
-        waiting.append(rows)
-        self._waiting_bytes += sum(values.nbytes for values in rows.columns.values())
+        if len(rows.columns["run"]):
+            waiting.append(rows)
+            self._waiting_bytes += sum(values.nbytes for values in rows.columns.values())
         if self._waiting_bytes >= _FILE_BYTES:
-            self._save_finished()
+            self._begin_writing()
 
     def save_if_due(self) -> None:
         if self._cadence.is_due and (self._waiting_bytes or self._running_is_new):
             with self._cadence.saving():
-                self.save()
+                if self._running_is_new:
+                    self.save()
+                else:
+                    self._begin_writing()
 
     def save(self) -> None:
         """Nothing is deleted until what replaces it is on the disk."""
-        self._save_finished()
+        self._begin_writing()
+        self._finish_writing(but=0)
         if self._running_is_new:
-            old, self._running_is_new = self._running_files, False
-            self._running_files = self._write_rows(
-                STATES, [rows for own in self._running.values() for rows in own]
-            )
+            old, self._running_files = self._running_files, self._write_rows(STATES, self._unfinished())
+            self._running_is_new = False
             for path in set(old) - set(self._running_files):
                 path.unlink(missing_ok=True)
 
-    def _save_finished(self) -> None:
-        self._write_rows(STATES, self._cut_off)
-        self._cut_off = []
-        self._write_rows(PIECES, self._results)
-        self._results, self._waiting_bytes = [], 0
+    def _unfinished(self) -> list[_Rows]:
+        held, self._running, rows = self._running, {}, []
+        for cell, forms in held.items():
+            ended = np.concatenate([*self._ended.pop(cell, []), [-1]])
+            for latest in filter(None, map(furthest, forms.values())):
+                if len((left := latest.only(~np.isin(latest.numbers, ended))).numbers):
+                    self._running.setdefault(cell, {})[left.form] = [left]
+                    rows.append(_rows_of(cell, left))
+        return rows
+
+    def _begin_writing(self) -> None:
+        if self._new_machines:
+            with self._locks.turn():
+                manifest = json.loads((self.folder / MANIFEST).read_bytes())
+                self.machines = with_machines(manifest["machines"], self._new_machines)
+                self._write_manifest(manifest | {"machines": self.machines})
+            self._new_machines.clear()
+        for subfolder, waiting in ((STATES, self._cut_off), (PIECES, self._results)):
+            if waiting:
+                self._writes.append(background.submit(self._write_rows, subfolder, waiting))
+        self._cut_off, self._results, self._waiting_bytes = [], [], 0
+        self._finish_writing(but=_WRITES_AT_ONCE)
+
+    def _finish_writing(self, but: int) -> None:
+        """Raises the error of a write, but only when no other is under way."""
+        while self._writes and (len(self._writes) > but or self._writes[0].done()):
+            if error := self._writes.popleft().exception():
+                wait(self._writes)
+                raise error
 
     def _write_rows(self, subfolder: str, waiting: list[_Rows]) -> list[Path]:
         alike, paths = defaultdict(list), []
@@ -182,6 +213,10 @@ class Writer:
                 f"cannot write to {self.folder}: {error.strerror}. "
                 "What is stored is intact; make room and run the same command to go on",
             ) from None
+
+
+def _rows_of(cell: str, states: States) -> _Rows:
+    return _Rows(cell, columns_for(states), (("form", states.form), ("cut_off", states.is_cut_off)))
 
 
 def _encoded(group: list[_Rows], about: dict[str, Any]) -> Iterator[bytes]:

@@ -34,7 +34,11 @@ PAPER_FIGURES: dict[str, list[Point]] = {
 
 
 def measure_success_curves(
-    points: Sequence[Point], runs: int = 1000, seed: int = 0, progress: Progress | None = None
+    points: Sequence[Point],
+    runs: int = 1000,
+    seed: int = 0,
+    progress: Progress | None = None,
+    backend: str = "auto",
 ) -> pd.DataFrame:
     """One row for each (algorithm, problem), which the bounds must cover.
 
@@ -46,7 +50,7 @@ def measure_success_curves(
     least = {problem: least_advantage(problem) for problem in dict.fromkeys(problem for _, problem in points)}
     cells = [Cell(*point, runs, derived_seed(seed, repr(point))) for point in points]
     rows = []
-    for cell, results in zip(cells, simulate_cells(cells, progress=progress), strict=True):
+    for cell, results in zip(cells, simulate_cells(cells, backend=backend, progress=progress), strict=True):
         summary = results.summary()
         low, high = summary["success_interval"] or (None, None)
         rows.append(

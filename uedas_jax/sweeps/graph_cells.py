@@ -18,7 +18,7 @@ from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.options import Option
 from uedas_jax.results.columns import Columns
 from uedas_jax.results.ranges import Ranges
-from uedas_jax.scheduler import Progress
+from uedas_jax.scheduler import Place, Progress, calls
 
 GRAPH_OPTIONS = {"n": Option("Number of vertices."), "p": Option("Probability of each edge.")}
 METHOD_OPTIONS = {
@@ -84,15 +84,24 @@ class GraphCell:
 
 def solve_graphs(
     cell: GraphCell, runs: Ranges, devices: Any, halt: threading.Event, tick: Callable[[], None]
-) -> Iterator[tuple[NDArray, Columns]]:
-    """Run numbers and their results, a batch at a time, until `halt` is set. `tick` is called meanwhile."""
+) -> Iterator[tuple[NDArray, Columns, Place]]:
+    """Run numbers, their results and their place, until `halt` is set. `tick` is called meanwhile."""
+    from uedas_jax.scheduler.devices import host_devices, place_of
+
     most = _FIRST_BATCH_WORK // cell.size
     for first, end in runs.tolist():
         while first < end and not halt.is_set():
             count, start = max(1, min(most, cell.batch_runs, end - first)), time.monotonic()
+            calls_before = calls.copy()
             columns = _solve_batch(cell, first, count, devices, halt, lambda done, total: tick())
             if not halt.is_set():  # or else the cuts are not final
-                yield first + np.arange(count), columns
+                # The host has a share in an accelerator's work.
+                places = sorted(calls - calls_before, key=lambda place: place.kind == "cpu")
+                yield (
+                    first + np.arange(count),
+                    columns,
+                    places[0] if places else place_of(host_devices(devices)),
+                )
             first, most = first + count, int(count * _BATCH_SECONDS / (time.monotonic() - start + 1e-3))
 
 

@@ -1,17 +1,14 @@
-"""What a cell can take from the same cell under other budgets: finished runs, and states to go on from."""
+"""What a cell can take from the same cell under other budgets: the runs that ended within both."""
 
-import functools
 from collections import defaultdict
 
 from uedas_jax.algorithms.smart_restart import SmartRestart
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.parts import Part, Resumed
 from uedas_jax.results import ranges
 from uedas_jax.results.columns import CURVES, STOP_REASONS
 from uedas_jax.results.ranges import Ranges
 from uedas_jax.store.entries import Entry
 from uedas_jax.store.reading import Store, widened
-from uedas_jax.store.states import SavedStates
 from uedas_jax.store.writing import Writer
 from uedas_jax.sweeps.combinations import Study
 
@@ -60,13 +57,3 @@ def _most_samples(cell: Cell) -> int:
 
 def _budget(entry: Entry) -> int:
     return entry.settings["max_evaluations"]
-
-
-def part_of(entry: Entry, cell: Cell, runs: Ranges, states: SavedStates) -> Part:
-    def find_states(form: str, limit: int) -> list[Resumed]:
-        return [
-            Resumed(saved.runs, saved.iterations, functools.partial(states.read, saved))
-            for saved in states.furthest(entry, runs, form, limit)
-        ]
-
-    return Part(cell, runs, find_states if states.has_any(entry) else None)

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.engine import progress
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.progress import RunCost
+from uedas_jax.engine.progress import Outline, outline_of
 from uedas_jax.results.ranges import Ranges, between
 from uedas_jax.store.shards import Shard
 from uedas_jax.sweeps.graph_cells import GraphCell
@@ -20,7 +19,7 @@ _BLOCKS_A_SHARD = 8
 
 def share(cells: dict[str, Cell | GraphCell], shard: Shard) -> dict[str, Ranges]:
     """This shard's runs, short ones first. They depend on the study alone, so hosts need not talk."""
-    work = {identity: int(cost_of(cell).weight) for identity, cell in cells.items()}
+    work = {identity: int(outline(cell).weight) for identity, cell in cells.items()}
     # Dealing like with like gives every host about the same work.
     order = sorted(cells, key=work.__getitem__)
     if shard.total == 1:
@@ -41,9 +40,7 @@ def share(cells: dict[str, Cell | GraphCell], shard: Shard) -> dict[str, Ranges]
     return shares
 
 
-def cost_of(cell: Cell | GraphCell) -> RunCost:
-    return (
-        RunCost(cell.graphs.n * cell.method.replicas)
-        if isinstance(cell, GraphCell)
-        else progress.cost_of(cell)
-    )
+def outline(cell: Cell | GraphCell) -> Outline:
+    if isinstance(cell, Cell):
+        return outline_of(cell)
+    return Outline((cell.method.name, cell.method.steps, cell.graphs.p), cell.graphs.n * cell.method.replicas)

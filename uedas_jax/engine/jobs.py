@@ -1,0 +1,139 @@
+"""From cells to the arrays that an `EdaProgram` reads, and from its reports to results."""
+
+import itertools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.checks import InputError
+from uedas_jax.engine.cells import Cell
+from uedas_jax.engine.eda_program import KEY_COLUMNS, NO_HIT, RUN_COLUMNS, EdaProgram, RunStatus, Shared
+from uedas_jax.engine.limits import LimitJudge
+from uedas_jax.engine.parts import Fields, Part
+from uedas_jax.engine.recorders import recorders_for
+from uedas_jax.engine.step import EPOCH, Stepper, StopCode
+from uedas_jax.numerics.bits import Layout, to_loci
+from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.results.columns import STOP_REASONS
+from uedas_jax.results.ranges import Ranges
+from uedas_jax.results.record import Record
+
+_CONVERGED, _OPTIMUM, _BUDGET = (np.int8(STOP_REASONS.index(x)) for x in ("converged", "optimum", "budget"))
+
+
+def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
+    algorithm, problem, rule = cell.algorithm, cell.problem, cell.rule
+    if record.border_hits and not rule.bordered:
+        raise InputError(
+            'border hits can be recorded only for an algorithm with borders, such as border="1/n"'
+        )
+    is_known, until_converged = problem.knows_optimum, cell.stop == "converged"
+    stepper = Stepper(
+        rule,
+        problem.scorer,
+        seeks_optimum=is_known and not until_converged,
+        stops_at_hit=cell.stop == "optimum",
+        stops_converged=until_converged
+        or (cell.stop == "optimum" and not rule.bordered and rule.stays_converged),
+        shows_samples=record.best,
+    )
+    layout = Layout(problem.n, on_cpu=device.platform == "cpu")
+    judges_limit = is_known and until_converged
+    return EdaProgram(
+        stepper,
+        layout,
+        number_names=tuple(algorithm.numbers_for(problem)),
+        judges_limit=judges_limit and not problem.scorer.on_host,
+        recorders=recorders_for(record, layout, rule)
+        + (LimitJudge(),) * (judges_limit and problem.scorer.on_host),
+    )
+
+
+def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared:
+    algorithm, problem = part.cell.algorithm, part.cell.problem
+    initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
+    checkpoints = tuple(recorder.checkpoints(part.record, part.cell.rule) for recorder in program.recorders)
+    return Shared(problem.data, to_loci(initial), checkpoints)
+
+
+class JobTable:
+    """Numbers the runs of several spans consecutively, as jobs."""
+
+    def __init__(self, cells: list[Cell], runs: list[Ranges]) -> None:
+        self._settings = np.array(list(map(_settings, cells)), np.int32)
+        ranges, counts = np.concatenate(runs), list(map(len, runs))
+        self._range_ends = np.cumsum(ranges[:, 1] - ranges[:, 0])
+        self._range_spans = np.arange(len(counts)).repeat(counts)
+        self._range_shifts = ranges[:, 1] - self._range_ends
+        self._span_ends = self._range_ends[np.cumsum(counts) - 1]
+        self.count = int(self._span_ends[-1])
+
+    def spans_of(self, jobs: NDArray) -> NDArray:
+        return np.searchsorted(self._span_ends, jobs, side="right")
+
+    def _ranges_of(self, jobs: NDArray) -> NDArray:
+        """Just one position if all jobs share it, as they mostly do."""
+        first, last = np.searchsorted(self._range_ends, [jobs.min(), jobs.max()], side="right")
+        return np.array([first]) if first == last else np.searchsorted(self._range_ends, jobs, side="right")
+
+    def jobs(self, numbers: NDArray) -> NDArray:
+        places = self._ranges_of(numbers)
+        jobs = self._settings.take(np.broadcast_to(self._range_spans[places], len(numbers)), axis=0)
+        jobs[:, :2] = (numbers + self._range_shifts[places]).astype("<i8").view("<i4").reshape(-1, 2)
+        return jobs
+
+    def with_own_budgets(self, saved: NDArray) -> NDArray:
+        """The job columns of the saved states of the first jobs, which may have had another budget."""
+        return np.hstack([saved[:, :KEY_COLUMNS], self.jobs(np.arange(len(saved)))[:, RUN_COLUMNS:]])
+
+    def split(self, jobs: NDArray) -> Iterator[tuple[int, NDArray | slice, NDArray]]:
+        """Each span among these jobs, its rows among them, and their numbers as runs."""
+        if not len(jobs):
+            return
+        places = self._ranges_of(jobs)
+        spans, runs = self._range_spans[places], jobs + self._range_shifts[places]
+        if spans.min() == spans.max():
+            yield spans[0], slice(None), runs
+            return
+        order = np.argsort(spans.astype(np.min_scalar_type(spans.max())), kind="stable")  # a radix sort
+        bounds = [0, *(np.flatnonzero(np.diff(spans[order])) + 1).tolist(), len(order)]
+        for start, end in itertools.pairwise(bounds):
+            yield spans[order[start]], order[start:end], runs[order[start:end]]
+
+
+def _settings(cell: Cell) -> list[int]:
+    """A job whose run number is yet to be filled in."""
+    assert cell.max_evaluations is not None
+    full_iterations, last_sample = map(int, cell.rule.place_of(cell.max_evaluations))
+    epoch, clock = divmod(full_iterations, EPOCH)
+    run_and_seed = np.array([0, cell.seed], "<u8").view("<i4").tolist()
+    numbers = cell.algorithm.numbers_for(cell.problem)
+    return [*run_and_seed, epoch, clock + 1, last_sample + 1, *numbers.values()]
+
+
+def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fields:
+    outcome, rule = RunStatus(*reports[0].T[: len(RunStatus._fields)]), program.stepper.rule
+    status = outcome.status.astype(np.int32)
+    program.stepper.check(status, outcome.clock, runs)
+
+    iterations = outcome.epoch.astype(np.int64) * EPOCH + outcome.clock
+    evaluations = np.minimum(rule.evaluations_in(iterations), cell.max_evaluations or 0)
+    codes, fields = np.where(status == StopCode.BUDGET.value, _BUDGET, _CONVERGED), {}
+    if program.judges_limit:
+        fields["success"] = (status == StopCode.CONVERGED.value) & (reports[0][:, -1] != 0)
+    if program.stepper.seeks_optimum:
+        success = fields["success"] = outcome.hit_sample != NO_HIT
+        before_hit = rule.evaluations_in(outcome.hit_epoch.astype(np.int64) * EPOCH + outcome.hit_clock - 1)
+        until_hit = np.where(success, before_hit + outcome.hit_sample + 1, evaluations)
+        if program.stepper.stops_at_hit:
+            evaluations, codes = until_hit, np.where(success, _OPTIMUM, codes)
+        else:
+            fields["evaluations_to_optimum"] = until_hit
+    for recorder, report in zip(program.recorders, reports[1], strict=True):
+        fields |= recorder.decode(report, cell)
+    iterations = np.maximum(iterations - rule.warm_up, 0) if rule.warm_up else iterations
+    return fields | {"iterations": iterations, "evaluations": evaluations, "stop_codes": codes}
