@@ -282,6 +282,25 @@ def test_a_function_without_a_source_file_has_a_fingerprint_too(monkeypatch):
     assert found[0] == found[1] != found[2]
 
 
+def test_an_accepted_edit_keeps_the_cells_and_is_remembered(uedas):
+    Path("study.toml").write_text(
+        'runs = 9\n[algorithm]\nname = "cga"\nm = 4\n[problem]\nname = "my_fitness:f"\nn = 3\npython = true'
+    )
+    first = ue.sweep("study.toml", "results")
+    edit("study.toml", "runs = 9", "runs = 12")
+    edit("helpers_of_mine.py", "x @ table", "table @ x + 0")
+    status, _, notes = uedas("sweep", "study.toml", "--out", "results")
+    assert status == 2 and "--accept-edits" in notes
+    status, out, _ = uedas("sweep", "study.toml", "--out", "results", "--accept-edits", "--json")
+    assert status == 0 and json.loads(out)["simulated_runs"] == 3
+    assert ue.sweep("study.toml", "results").cell.equals(first.cell)
+    assert uedas("export", "results", "--format", "ioh", "--out", "replayed")[0] == 0
+    edit("my_fitness.py", "return 5", "return 2 + 3")
+    with pytest.raises(ue.InputError, match="has changed"):
+        ue.sweep("study.toml", "results")
+    assert ue.sweep("study.toml", "results", accept_edits=True).cell.equals(first.cell)
+
+
 def test_cells_whose_runs_were_corrected_do_not_join_the_old_ones():
     def settings(algorithm, problem, **top):
         (entry,) = read_study(study(algorithm, **problem) | top).entries.values()

@@ -154,7 +154,7 @@ def _print_text(graph: "Graph", best: "Solution", solutions: list["Solution"], u
     is_optimal = any(solution.stop_reason == "optimal" for solution in solutions) or best.cut == upper
     fields = {
         "graph": f"{graph.n:,} vertices, {len(graph.edges):,} edges, total weight {graph.total_weight}",
-        "cut": f"{best.cut}{'  (proved optimal)' * is_optimal}",
+        "cut": f"{best.cut}{'  (proved optimal)' if is_optimal else ''}",
     }
     if upper is not None:
         gap = f"  (the cut is within {1 - best.cut / upper:.2%} of it)" if upper > best.cut > 0 else ""
@@ -163,7 +163,7 @@ def _print_text(graph: "Graph", best: "Solution", solutions: list["Solution"], u
         (members,) = (best.sides == side).nonzero()
         names = ", ".join(_printable(graph.labels[i]) for i in members[:_SIDES_SHOWN].tolist())
         listed = names if 0 < len(members) <= _SIDES_SHOWN else f"{len(members):,} vertices"
-        fields[f"side {side}"] = listed + "  (--out saves them)" * (len(members) > _SIDES_SHOWN)
+        fields[f"side {side}"] = f"{listed}  (--out saves them)" if len(members) > _SIDES_SHOWN else listed
     for solution in solutions:
         row = _summary(solution)
         mean = (

@@ -29,6 +29,9 @@ def sweep(
         str | None, typer.Option(help="Host 0, if JAX cannot find the cluster.", metavar="HOST:PORT")
     ] = None,
     backend: BackendOption = "auto",
+    accept_edits: Annotated[
+        bool, typer.Option("--accept-edits", help="State that edits to your code change no stored run.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Simulate every cell of a study. Run it again to resume, or after adding values or runs."""
@@ -43,7 +46,7 @@ def sweep(
 
         # This comes first, because tracing a user's fitness starts JAX on this host alone.
         share = join_hosts(coordinator, share if shard else None)
-    study = read_study(file)
+    study = read_study(file, out, accept_edits)
     if study.rounded:
         note(f"Computed values of {', '.join(sorted(study.rounded))} were rounded to the nearest valid ones.")
     if dry_run or out is None:

@@ -145,5 +145,6 @@ class _Arrays(Sink):
             device=" and ".join(dict.fromkeys(origin.place.name for origin in origins)),
             backend="kernel" if any(origin.backend == "kernel" for origin in origins) else "xla",
             record=record,
+            margins=cell.problem.margins,
             **self._fields[part],
         )

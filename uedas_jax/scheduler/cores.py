@@ -26,7 +26,7 @@ def _quotas(own_groups: Path, root: Path) -> list[int]:
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
             with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
                 quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
-                quotas += [math.ceil(quota / period)] * (quota > 0)
+                quotas += [math.ceil(quota / period)] if quota > 0 else []
     return quotas
 
 

@@ -20,7 +20,7 @@ def known_fault(stream_version: int, entries: list[Entry]) -> str | None:
     if not suspect:
         return None
     names = [" ".join(f"{name}={value}" for name, value in e.parameters.items()) for e in suspect]
-    more = [f"and {len(names) - _NAMED_CELLS:,} more"] * (len(names) > _NAMED_CELLS)
+    more = [f"and {len(names) - _NAMED_CELLS:,} more"] if len(names) > _NAMED_CELLS else []
     return (
         f"release 0.1.0 drew rare bits in bursts, which may have changed the {len(names):,} of "
         f"{len(entries):,} cells where n × the samples in an iteration is {_SUSPECT_BITS:,} or more. "

@@ -34,6 +34,7 @@ def sweep(
     out: str | Path,
     *,
     shard: str | tuple[int, int] | None = None,
+    accept_edits: bool = False,
     backend: str = "auto",
     devices: Any = None,
     progress: Progress | None = None,
@@ -47,6 +48,7 @@ def sweep(
         study: A TOML file, or a dictionary of the same form.
         shard: "i/N" or (i, N), counted from 0: do only this share of the work. Under `jax.distributed`,
             pass `(jax.process_index(), jax.process_count())`.
+        accept_edits: State that edits to your code since the folder was swept change no run.
         backend, devices: As for `simulate`.
         progress: Called with the runs done and the runs to do.
 
@@ -56,9 +58,8 @@ def sweep(
     Example:
         >>> sweep("study.toml", "results").success_rate
     """
-    outcome = run_study(
-        read_study(study), Path(out), Shard.of(shard), warnings.warn, backend, devices, progress
-    )
+    expanded = read_study(study, out, accept_edits)
+    outcome = run_study(expanded, Path(out), Shard.of(shard), warnings.warn, backend, devices, progress)
     if cut_offs := outcome.cut_off_note():
         warnings.warn(cut_offs, CutOffWarning, stacklevel=2)
     return naming_its_sweep(pd.DataFrame(outcome.summary), out)
