@@ -1,6 +1,9 @@
 """The threads that compile, feed devices and write."""
 
+import atexit
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,3 +20,11 @@ def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
     unfinished.add(future)
     future.add_done_callback(unfinished.discard)
     return future
+
+
+@atexit.register
+def _end_if_interrupted() -> None:
+    """Ctrl-C cuts short Python's wait for the threads. It would then abort, as it shuts down around XLA."""
+    if any(thread.name.startswith("uedas_") for thread in threading.enumerate()) and unfinished:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)

@@ -1,6 +1,5 @@
 """Putting off Ctrl-C and the signals that end a job for as long as it takes to save."""
 
-import atexit
 import contextlib
 import os
 import signal
@@ -30,7 +29,6 @@ def deferred_signals() -> Iterator[threading.Event]:
         if len(received) == 1:
             event.set()
         elif number == signal.SIGINT and received[-1][1] > received[0][1] + _ECHO_SECONDS:
-            atexit.register(_end_under_busy_threads)
             raise KeyboardInterrupt
 
     with contextlib.ExitStack() as restore:
@@ -58,10 +56,3 @@ def _discard_output_to_a_closed_terminal() -> None:
             os.write(descriptor, b"")
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-
-
-def _end_under_busy_threads() -> None:
-    """One more Ctrl-C cuts short Python's wait for them, and it would abort as it shuts down around XLA."""
-    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
