@@ -1,5 +1,5 @@
 # Each target first sets up what it needs in $(VENV). PYTHON must be 3.11 or later. By default it is 3.12 or later
-# if there is one, because the GPU kernel is checked with a JAX that needs that.
+# if there is one, because JAX has left 3.11 behind.
 PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 $$(pyenv root 2>/dev/null)/versions/*/bin/python3; do \
 	$$each -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$each && exit; done; echo python3)
 VENV ?= .venv
@@ -21,7 +21,7 @@ minimums = $(shell sed -nE '/^dependencies/,/^]/s/^ *"(.+)>=(.+)",$$/\1==\2/p' p
 install = $(BIN)/pip install --quiet --no-compile --editable ".$(if $(strip $1),[$(strip $1)])" "jax$(JAX)" "numpy$(NUMPY)" $(if $(OLDEST),$(minimums))
 with_accelerator = $1$(if $(ACCELERATOR),$(comma)$(ACCELERATOR))
 
-.PHONY: figures test lint test-all benchmark gpu-check cluster-check
+.PHONY: figures test lint test-all benchmark gpu-check gpu-check-oldest gpu-check-newest cluster-check
 
 figures: $(VENV)/.base
 	$(BIN)/uedas reproduce --out figures
@@ -50,10 +50,13 @@ benchmark: $(VENV)/.benchmark
 	for name in eda own_code flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no GPU. CHECK="9.0 umda" restricts it.
-gpu-check:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12) and "Python 3.12 or later is needed: make gpu-check PYTHON=python3.12")'
-	$(MAKE) .venv-gpu/.gpu-check VENV=.venv-gpu ACCELERATOR= JAX="==0.11.2"
-	.venv-gpu/bin/python benchmarks/gpu_check.py $(CHECK)
+gpu-check: gpu-check-oldest gpu-check-newest
+
+gpu-check-oldest: GPU_JAX = $(patsubst jax%,%,$(filter jax==%,$(minimums)))
+gpu-check-newest: GPU_JAX = $(JAX)
+gpu-check-oldest gpu-check-newest: gpu-check-%:
+	$(MAKE) .venv-gpu-$*/.gpu-check VENV=.venv-gpu-$* ACCELERATOR= JAX="$(GPU_JAX)"
+	.venv-gpu-$*/bin/python benchmarks/gpu_check.py $(CHECK)
 
 # Needs root and Debian's packages: apt install slurmctld slurmd slurm-client munge iproute2
 cluster-check: $(VENV)/.base
