@@ -86,6 +86,8 @@ import uedas_jax as ue
 from uedas_jax.store.writing import Writer
 
 def print_until_the_terminal_has_closed(writer):
+    if not writer._running:
+        return
     pathlib.Path("ready").touch()
     while not pathlib.Path("closed").exists():
         time.sleep(0.01)
@@ -111,6 +113,9 @@ def test_ctrl_c_again_and_again_neither_aborts_nor_claims_a_save(tmp_path):
     (tmp_path / "study.toml").write_text(STUDY.format(problem="stuck:fitness", options="python = true"))
     (tmp_path / "stuck.py").write_text(
         """import pathlib, threading, time
+from uedas_jax.scheduler import workers
+
+workers.PATIENCE_SECONDS = 60
 
 def fitness(x):
     while threading.current_thread() is not threading.main_thread():

@@ -16,10 +16,10 @@ from uedas_jax.checks import InputError, one_of
 from uedas_jax.deferred import jax, jnp
 from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.tracing import TracedFunction, is_float, trace_scalar
+from uedas_jax.xla.startup import on_host
 
 if TYPE_CHECKING:
     from jax.typing import ArrayLike
-from uedas_jax.xla.forks import check_not_forked
 
 EXAMPLE = "linear_schedule(0.2, 0.02, 500)"
 
@@ -76,8 +76,7 @@ class Schedule:
     @functools.cached_property
     def early_mean(self) -> float:
         """The mean rate of the first 1,000 iterations."""
-        check_not_forked()
-        with jax.enable_x64(True):
+        with on_host(), jax.enable_x64(True):
             rates = np.asarray(jax.jit(self.__call__)(np.arange(1000)))
         if not ((rates >= 0) & (rates <= 1)).all():
             raise InputError("the schedule for alpha must give a number in [0, 1] at each iteration")

@@ -126,8 +126,7 @@ class _LogLines:
 
 def _described(forecast: "Forecast", separator: str) -> str:
     digits = max(1, -1 - math.floor(math.log10(forecast.share or 1)))  # two, however slow the progress
-    share = min(forecast.share, 0.999) if forecast.runs_done < forecast.runs else 1
-    parts = [f"{share:.{digits}%}, {forecast.runs_done:,} of {forecast.runs:,} runs ended"]
+    parts = [f"{forecast.share:.{digits}%}, {forecast.runs_done:,} of {forecast.runs:,} runs ended"]
     if forecast.seconds_left is not None:
         parts[0] += f", about {_duration(forecast.seconds_left)} left"
     if forecast.budgets:

@@ -18,6 +18,7 @@ from uedas_jax.engine.recorders import recorders_for
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
 from uedas_jax.numerics.bits import Layout, to_loci
 from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.ranges import Ranges
 from uedas_jax.results.record import Record
@@ -57,7 +58,8 @@ def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared
     algorithm, problem = part.cell.algorithm, part.cell.problem
     initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
     checkpoints = tuple(recorder.checkpoints(part.record, part.cell.rule) for recorder in program.recorders)
-    return Shared(problem.data, to_loci(initial), checkpoints)
+    data = problem.data | heeding(stop) if problem.scorer.on_host else problem.data
+    return Shared(data, to_loci(initial), checkpoints)
 
 
 class JobTable:

@@ -12,8 +12,9 @@ from uedas_jax.algorithms.smart_restart import SmartRestart
 from uedas_jax.checks import InputError, one_of, whole_number
 from uedas_jax.engine.backends import Router
 from uedas_jax.engine.cells import BACKENDS, Cell
+from uedas_jax.engine.forecasts import outline_of
 from uedas_jax.engine.parts import Fields, Origin, Part, Parts, Sink, Work
-from uedas_jax.engine.progress import Meter, outline_of
+from uedas_jax.engine.progress import Meter
 from uedas_jax.engine.restarts import run_restarts
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.record import Record

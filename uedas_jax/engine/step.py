@@ -34,10 +34,10 @@ class StopCode(enum.IntEnum):
     BUDGET = 2
     UNDEFINED_FITNESS = 3
     INVALID_RATE = 4
-    NOT_BITS = 4
-    NEEDS_RANKS = 4
-    DOUBTFUL = 4
-    HIT = 8
+    NOT_BITS = 5
+    NEEDS_RANKS = 6
+    DOUBTFUL = 7
+    HIT = 16
 
 
 def status_bits(rule: Rule) -> int:

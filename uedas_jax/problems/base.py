@@ -14,7 +14,7 @@ from uedas_jax.numerics.bits import to_words
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
 from uedas_jax.results.margins import Margins
-from uedas_jax.xla.forks import check_not_forked
+from uedas_jax.xla.startup import on_host
 
 MAX_BITS = 2**20
 KnownOptimum = Annotated[float | None, Option("The best fitness, if known. Reaching it is success.")]
@@ -52,9 +52,8 @@ class Problem:
         bits = np.asarray(x)
         if bits.shape[-1:] != (self.n,) or not ((bits == 0) | (bits == 1)).all():
             raise InputError(f"individuals must be arrays of {self.n} zeros and ones, on the last axis")
-        check_not_forked()
         words = to_words(bits.reshape(-1, self.n)).T[None]
-        with jax.enable_x64(self.scorer.x64), jax.numpy_rank_promotion("allow"):
+        with on_host(), jax.enable_x64(self.scorer.x64), jax.numpy_rank_promotion("allow"):
             digits = np.asarray(_compiled_score()(self.scorer, words, self.data))[0].T
         return self.join_digits(digits).reshape(bits.shape[:-1])
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import numbers
 import reprlib
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,12 +20,20 @@ from uedas_jax.deferred import jax, jnp, lax
 from uedas_jax.numerics.bits import from_words
 from uedas_jax.numerics.sampling import Use
 from uedas_jax.problems.optima import Optimum, random_individuals
-from uedas_jax.problems.scoring import Samples, Scorer, one_digit
+from uedas_jax.problems.scoring import Data, Samples, Scorer, one_digit
 from uedas_jax.results.margins import verdicts
 from uedas_jax.user_code.pickling import ByValue
 from uedas_jax.user_code.tracing import describe
 
 _one_at_a_time = threading.RLock()  # a user's function need not be safe for threads
+_stops: weakref.WeakValueDictionary[int, threading.Event] = weakref.WeakValueDictionary()
+_stop_numbers = itertools.count(1)
+
+
+def heeding(stop: threading.Event) -> Data:
+    """With this among its data, a call is broken off between two evaluations once `stop` is set."""
+    _stops[number := next(_stop_numbers)] = stop
+    return {"stop": np.int32(number)}
 
 
 def key_words(samples: Samples, key: str) -> jax.Array:
@@ -65,6 +75,7 @@ class PythonFitness(Scorer):
             samples.words,
             paid,
             keys,
+            samples.data.get("stop", np.int32(0)),
         )
         return one_digit(lax.bitcast_convert_type(halves, np.float64))
 
@@ -83,7 +94,7 @@ class PythonFitness(Scorer):
             raise InputError(cause) from failure
 
     def _evaluate(
-        self, is_run: bool, stops_at_hit: bool, words: NDArray, paid: NDArray, keys: Any
+        self, is_run: bool, stops_at_hit: bool, words: NDArray, paid: NDArray, keys: Any, stop_number: NDArray
     ) -> tuple[NDArray, NDArray]:
         paid, keys, optimum = np.asarray(paid), np.asarray(keys), self.optimum
         values, hits, live = (
@@ -92,6 +103,13 @@ class PythonFitness(Scorer):
             np.flatnonzero(paid),
         )
         by_slot = from_words(np.asarray(words).transpose(2, 0, 1)[live], self.n).astype(np.int64)
+        stop = _stops.get(int(stop_number)) or threading.Event()
+
+        def evaluate(x: NDArray, *generator: np.random.Generator) -> float:
+            if stop.is_set():
+                raise InterruptedError
+            return _checked(self.function(x, *generator))
+
         with _one_at_a_time, jax.enable_x64(self.user_x64):
             try:
                 for slot, individuals in zip(live.tolist(), by_slot, strict=True):
@@ -101,7 +119,7 @@ class PythonFitness(Scorer):
                         if is_hit := self.judge is not None and bool(self.judge(x.copy())):
                             hits[index, slot] = 1
                         generator = () if self.key is None else (np.random.default_rng(keys[index, slot]),)
-                        found.append(_checked(self.function(x, *generator)))
+                        found.append(evaluate(x, *generator))
                         if optimum:
                             optimum.see(found[-1])
                             is_hit = found[-1] >= optimum.value - optimum.margins.forgiven
@@ -110,9 +128,10 @@ class PythonFitness(Scorer):
                     # Samples that the run never paid for rank last.
                     values[:, slot] = found + [min(found)] * (len(values) - len(found))
                 if optimum and is_run:
-                    optimum.check(lambda: [_checked(self.function(x)) for x in random_individuals(self.n)])
+                    optimum.check(lambda: list(map(evaluate, random_individuals(self.n))))
             except Exception as error:
-                self._failures[:] = [error]
+                if not stop.is_set():  # or else nobody reads this call's results
+                    self._failures[:] = [error]
                 values[:, live] = np.nan
             if optimum:
                 hits = verdicts(values, *(float(optimum.value - margin) for margin in optimum.margins))

@@ -58,10 +58,9 @@ def host_devices(devices: Devices = None) -> list[jax.Device]:
 
 
 def _host() -> list[jax.Device]:
-    try:
-        return jax.local_devices(backend="cpu")
-    except RuntimeError:
-        raise InputError("this work needs the host; add cpu to JAX_PLATFORMS, as in cuda,cpu") from None
+    if not (host := startup.host()):
+        raise InputError("this work needs the host; add cpu to JAX_PLATFORMS, as in cuda,cpu")
+    return host
 
 
 def place_of(devices: Devices = None) -> Place:

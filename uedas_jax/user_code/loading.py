@@ -10,6 +10,7 @@ from typing import Any
 from uedas_jax.checks import InputError
 from uedas_jax.user_code.sources import is_library, own_files
 from uedas_jax.user_code.tracing import describe
+from uedas_jax.xla import startup
 
 # For each file, the texts of the files that were loaded together with it.
 _loaded_with: dict[Path, dict[Path, bytes]] = {}
@@ -25,6 +26,7 @@ def load(name: str, what: str) -> Any:
     file = Path(source if source.endswith(".py") else f"{module}.py").resolve()
     if str(file.parent) not in sys.path:
         sys.path.insert(0, str(file.parent))
+    startup.start()  # before the module does, and fails over a missing GPU
     try:
         importlib.invalidate_caches()
         _forget_if_edited(module)

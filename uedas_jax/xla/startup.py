@@ -1,8 +1,10 @@
 """Starting JAX on a machine whose accelerator may not start, such as a cluster's login node."""
 
+import contextlib
 import functools
 import logging
 from importlib import util
+from typing import Any
 
 from uedas_jax.deferred import jax
 from uedas_jax.xla.forks import check_not_forked
@@ -12,6 +14,19 @@ def start() -> str | None:
     """Call this before using JAX. Returns why an installed accelerator is missing, if one is."""
     check_not_forked()
     return _start_once()
+
+
+def host() -> "list[jax.Device]":
+    """The CPU's devices, unless JAX_PLATFORMS leaves them out."""
+    start()
+    with contextlib.suppress(RuntimeError):
+        return jax.local_devices(backend="cpu")
+    return []
+
+
+def on_host() -> contextlib.AbstractContextManager[Any]:
+    """For small computations, which should not depend on an accelerator or wait for its compiler."""
+    return jax.default_device(next(iter(host()), None))
 
 
 def installed_plugins() -> bool:
