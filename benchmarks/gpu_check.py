@@ -123,7 +123,7 @@ def share_of(names, capabilities, capability):
 
 def heads_of(name):
     if name in CASES:
-        return "runs", "PTX lines", "launches", "fault"
+        return "threads", "runs", "PTX lines", "launches", "fault"
     return (
         "kernels",
         "launches",

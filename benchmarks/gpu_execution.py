@@ -31,7 +31,7 @@ class Case(NamedTuple):
     @property
     def name(self):
         kinds = ", ".join(type(each).__name__.lower() for each in (self.algorithm, self.problem))
-        return f"executed: {kinds}, {self.threads}"
+        return f"executed: {kinds}, n = {self.problem.n}"
 
 
 FINAL = ue.Record(final_frequencies=True)
@@ -46,7 +46,7 @@ UMDA = ue.UMDA(3, 7, **BORDERS)
 
 _ROWS = [
     (ue.CGA(6), ue.OneMax(100), FINAL, "converged", 1, 200),
-    (ue.CGA(6), ue.OneMax(100), FINAL, "converged", 8, 200),
+    (ue.CGA(6), ue.OneMax(99), FINAL, "converged", 8, 200),
     (ue.CGA(4), ue.OneMax(250), FINAL, "converged", 32, 200),
     (ue.CGA(2), ue.OneMax(300), FINAL, "converged", 128, 200),
     (CGA, ue.OneMax(30), BEST, "optimum", 1, 200),
@@ -80,6 +80,7 @@ _ROWS = [
     (ue.MMAS(0.5), ue.GaussianNoise(ue.LeadingOnes(19), 0.7), BEST, "optimum", 4, 60),
 ]
 CASES = {case.name: case for case in map(Case._make, _ROWS)}
+assert len(CASES) == len(_ROWS)
 
 
 class Launcher:
@@ -145,7 +146,7 @@ def _results(program, part):
 
 
 def execute(name, capability):
-    """Raises unless all results are the CPU's. Returns the runs, the PTX's instructions and its launches."""
+    """Raises unless all results are the CPU's. Returns threads a run, runs, instructions and launches."""
     case, launchers = CASES[name], {}
     width = max(6, 200 // case.threads)  # several blocks, with padding, and refilled
     budget = case.most_iterations * ue.Cell(case.algorithm, case.problem, 1).samples
@@ -173,4 +174,4 @@ def execute(name, capability):
     assert max(launcher.steps) > 2, "the kernel's loop was hardly used"
     for seed in range(3):
         launcher.try_noise(seed)
-    return cell.runs, len(launcher.kernel.instructions), launches
+    return case.threads, cell.runs, len(launcher.kernel.instructions), launches
