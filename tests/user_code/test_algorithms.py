@@ -324,7 +324,7 @@ def remembering(p, best, x, fitness, key):
         (
             rule(lambda p, memory, *_: (p.at[1].set(jnp.nan), memory)),
             ue.OneMax(3),
-            "NaN",
+            "iteration 1 of run 0, .* NaN",
         ),
         (rule(lambda p, memory, *_: (p, memory), samples=0), ue.OneMax(3), "samples must be"),
         (rule(lambda p, memory, *_: (p, memory), sample=lambda self, p, *_: p), ue.OneMax(3), r"\(2, 3\)"),

@@ -120,7 +120,7 @@ class PBIL(Algorithm):
             self.alpha if is_scheduled else None,
             samples=self.selection.samples,
             bordered=self.border is not None,
-            failure="the schedule for alpha left [0, 1]" if is_scheduled else Rule.failure,
+            failure="the schedule for alpha left [0, 1]",
             fits_any_layout=True,
             x64=is_scheduled,
             is_scheduled=is_scheduled,

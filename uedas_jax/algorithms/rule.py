@@ -17,12 +17,11 @@ from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
 from uedas_jax.problems.scoring import Samples
-from uedas_jax.results.margins import DOUBTFUL_OPTIMUM
 
 CONVERGED_WITHIN = 1e-5
 NEEDS_RANKS = (
-    "an algorithm that only compares the samples of one iteration can declare ordinal = True in its class, "
-    "and is then shown ranks; any other needs values that a double holds, but the fitness exceeded 53 bits"
+    "the fitness exceeds the 53 bits of a double, so the algorithm can be shown only ranks; "
+    "if it just compares the samples of one iteration, declare ordinal = True in its class"
 )
 
 Numbers = dict[str, Array]  # int32 parameters by name, per run
@@ -51,7 +50,7 @@ class Rule:
     population: int = 0  # evaluated in the first iterations, the warm-up, which are not reported
     stays_converged: bool = True  # frequencies that are all 0 or 1 can give no other sample ever again
     frequency_type: type[np.integer] = np.int32
-    failure: str = DOUBTFUL_OPTIMUM  # what has happened if an `Update` is invalid
+    failure: str = ""  # what has happened if an `Update` is invalid
 
     # These decide where it runs, and in which tiles.
     fits_any_layout: bool = False  # it works where only some groups are held, or more than n needs

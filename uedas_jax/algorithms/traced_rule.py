@@ -69,8 +69,7 @@ class TracedRule(Rule):
             samples=methods.samples,
             bordered=bordered,
             stays_converged=stays_converged,
-            failure=f"{Rule.failure}; or `sample` gave other values than zeros and ones, or ranks "
-            "need ordinal = True, or `update` gave a frequency that is NaN",
+            failure="`update` gave a frequency that is NaN",
             x64=True,
             is_floating=any(function.float_operations - _EXACT_OPERATIONS for function in functions),
             scratch_bytes=2 * (remembered + max(function.largest_intermediate for function in functions)),

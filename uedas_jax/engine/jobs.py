@@ -20,6 +20,7 @@ from uedas_jax.numerics.bits import Layout, to_loci
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
+from uedas_jax.results.margins import are_optimal
 from uedas_jax.results.ranges import Ranges
 from uedas_jax.results.record import Record
 
@@ -50,7 +51,7 @@ def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
         number_names=tuple(algorithm.numbers_for(problem)),
         judges_limit=judges_limit and not problem.scorer.on_host,
         recorders=recorders_for(record, layout, rule)
-        + (LimitJudge(),) * (judges_limit and problem.scorer.on_host),
+        + ((LimitJudge(),) if judges_limit and problem.scorer.on_host else ()),
     )
 
 
@@ -126,7 +127,7 @@ def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fiel
     evaluations = np.minimum(rule.evaluations_in(iterations), cell.max_evaluations or 0)
     codes, fields = np.where(status == StopCode.BUDGET.value, _BUDGET, _CONVERGED), {}
     if program.judges_limit:
-        fields["success"] = (status == StopCode.CONVERGED.value) & (reports[0][:, -1] != 0)
+        fields["success"] = are_optimal(np.where(status == StopCode.CONVERGED.value, reports[0][:, -1], 0))
     if program.stepper.seeks_optimum:
         success = fields["success"] = outcome.hit_sample != NO_HIT
         before_hit = rule.evaluations_in(outcome.hit_epoch.astype(np.int64) * EPOCH + outcome.hit_clock - 1)

@@ -64,7 +64,7 @@ class _TracedFitness(Scorer):
         return one_digit(values.astype(self.dtype))
 
     def is_optimal(self, samples: Samples) -> jax.Array:
-        if self.judge is None and self.dtype.kind == "f" and samples.stream:
+        if self.judge is None and self.dtype.kind == "f":
             return verdicts(samples.score[:, 0], samples.data["optimum"], samples.data["doubtful"])
         if self.judge is None:
             return super().is_optimal(samples)

@@ -140,6 +140,8 @@ class PythonFitness(Scorer):
 
 def _checked(value: Any) -> float:
     value = plain(value)
+    if isinstance(value, float):  # the usual case, which the next check would slow down
+        return value
     if not isinstance(value, numbers.Real):
         raise InputError(f"the fitness must return one real number, but it returned {reprlib.repr(value)}")
     if isinstance(value, int) and (abs(value) > 1e308 or float(value) != value):
