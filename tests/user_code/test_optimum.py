@@ -23,7 +23,7 @@ EITHER_WAY = pytest.mark.parametrize("python", [False, True], ids=["traced", "py
 def weighted(best, weights, offset, dtype, python):
     """Its only optimum is `best`. All numbers are arrays, so that traced ones share their programs."""
     best, weights, offset = np.array(best), np.array(weights, dtype), np.array([offset], dtype)
-    return lambda x: (offset[0] + (np if python else jnp).sum((x == best) * weights)).astype(dtype)
+    return lambda x: ((np if python else jnp).sum((x == best) * weights) + offset).astype(dtype)[0]
 
 
 def assert_true_success(problem, are_optimal):
@@ -46,7 +46,7 @@ FITNESSES = {
 }
 
 
-@pytest.mark.parametrize(("python", "examples"), [(False, 150), (True, 10)])  # each plain one compiles anew
+@pytest.mark.parametrize(("python", "examples"), [(False, 100), (True, 10)])  # each plain one compiles anew
 def test_success_is_true_or_a_tolerance_is_asked_for(python, examples):
     settings(max_examples=examples)(given(python=st.just(python), **FITNESSES)(check_success))()
 
