@@ -7,6 +7,7 @@ import pytest
 
 import uedas_jax as ue
 from uedas_jax.report.cut_table import pooled_differences, write_cut_table
+from uedas_jax.scheduler.tiles import Tile
 from uedas_jax.studies.cut_table import measure_cut_table
 
 FIGURES = Path(__file__).parents[2] / "figures"
@@ -37,6 +38,14 @@ def test_every_pooled_difference_agrees_with_the_reference(table, reference):
         error = math.hypot(*cells.se) / len(cells)
         assert abs(row.difference - cells["mean"].mean()) <= 4 * math.hypot(row.difference_error, error), row
         assert row.difference_error == pytest.approx(error * (1200 / 200) ** 0.5, rel=0.15)
+
+
+def test_one_program_a_method_gives_the_committed_table(monkeypatch):
+    programs, call = set(), Tile.call
+    monkeypatch.setattr(Tile, "call", lambda tile: programs.add(tile.executable) or call(tile))
+    committed = pd.read_csv(FIGURES / "table_vii_1.csv")
+    assert measure_cut_table()["mean"].tolist() == pytest.approx(committed["mean"].tolist(), abs=1e-9)
+    assert len(programs) == 3
 
 
 def test_the_committed_table_is_redrawn_from_its_csv(tmp_path):

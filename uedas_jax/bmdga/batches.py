@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from uedas_jax.bmdga.alleles import bits_of
 from uedas_jax.bmdga.cuts import Cut, count_cuts, own_cuts
 from uedas_jax.bmdga.fitness import Fitness
-from uedas_jax.bmdga.matrices import own_shape, shared_genes
+from uedas_jax.bmdga.matrices import Shape, own_shape, shared_genes
 from uedas_jax.bmdga.objectives import (
     Objective,
     check_memory,
@@ -88,7 +88,7 @@ class Group(NamedTuple):
 
     members: NDArray
     genes: int
-    row_genes: int  # of the jobs' own matrices
+    shapes: tuple[Shape, ...]  # of the jobs' own matrices, ascending; they travel padded to the last
     dtype: type
     entry: type | None  # of the jobs' own matrices
     fitness: Fitness | None  # if all jobs share one instead
@@ -135,32 +135,43 @@ class Jobs:
                 f"[graphs, starts] = {list(self.shape)}; set starts to match"
             ) from None
 
-    def words(self, places: Places, count: int, purpose: streams.Purpose) -> NDArray:
-        """uint32[jobs, count]: random words of each job's own, different for each gene size."""
-        graphs, starts = places
+    def keys(self, purpose: streams.Purpose) -> NDArray:
+        """uint32[graphs, starts, 2]."""
+        graphs, starts = np.indices(self.shape).reshape(2, -1)
         keys = streams.job_keys(self._seed, self._first_graph + graphs, purpose, self._first_start + starts)
+        return keys.reshape(*self.shape, 2)
+
+    def words(self, keys: NDArray, count: int) -> NDArray:
+        """uint32[jobs, count]: random words of each job's own, different for each gene size."""
         counter = np.arange(-(-count // 4), dtype=np.uint32)
         words = streams.draw(keys.T[:, :, None], counter, np.uint32(self.gene_size))
         return np.stack(words, axis=-1).reshape(len(keys), -1)[:, :count]
 
-    def groups(self, is_single: NDArray, grains: NDArray | int) -> Iterator[Group]:
-        """`is_single` marks those in float32. Small graphs are padded to a multiple of `grains` vertices."""
+    def groups(
+        self, is_single: NDArray, grains: NDArray | int, mixes_shapes: bool = False
+    ) -> Iterator[Group]:
+        """`is_single` marks those in float32. Small graphs are padded to a multiple of `grains` vertices.
+
+        With `mixes_shapes`, a group takes all shapes between two powers of two.
+        """
         rows, genes = own_shape(self._genes, self.gene_size, grains)
-        kinds = np.where(
-            self._has_own_matrix, 4 * rows + 2 * self.scales.is_unweighted + is_single, ~np.arange(len(rows))
-        )
+        classes = np.frexp(rows - 1)[1] if mixes_shapes else rows
+        kinds = 4 * classes + 2 * self.scales.is_unweighted + is_single
+        kinds = np.where(self._has_own_matrix, kinds, ~np.arange(len(rows)))
         order = np.argsort(-kinds, kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
             i = int(members[0])
             dtype = np.float32 if is_single[i] else np.float64
             if self._has_own_matrix[i]:
                 entry = np.int8 if self.scales.is_unweighted[i] else dtype
-                yield Group(members, int(genes[i]), int(rows[i]), dtype, entry, None)
+                examples = members[np.unique(rows[members], return_index=True)[1]]
+                shapes = tuple(map(Shape, rows[examples].tolist(), genes[examples].tolist()))
+                yield Group(members, shapes[-1].genes, shapes, dtype, entry, None)
             else:
                 count = int(self._genes[i])
                 count = shared_genes(count, self.gene_size) if self.is_graph[i] else count
                 fitness = shared_fitness(self.problems[i], self.scales.of([i]), self.gene_size, count, dtype)
-                yield Group(members, count, 0, dtype, None, fitness)
+                yield Group(members, count, (), dtype, None, fitness)
 
     def fits_wide_tile(self, group: Group) -> bool:
         """Whether many slots can share the fitness, in little memory even if most are idle."""
@@ -171,7 +182,8 @@ class Jobs:
 
     def job_size(self, group: Group) -> int:
         """The numbers in ψ and in a job's own matrix."""
-        return group.genes * (2**self.gene_size + group.row_genes * self.gene_size**2)
+        row_genes = group.shapes[-1].row_genes if group.shapes else 0
+        return group.genes * (2**self.gene_size + row_genes * self.gene_size**2)
 
     def run(
         self,
@@ -228,8 +240,8 @@ class Jobs:
             return None
         distinct, rows = np.unique(graphs, return_inverse=True)
         problems: list[Any] = [self.problems[i] for i in distinct.tolist()]
-        shape = group.row_genes, group.genes
-        cuts = own_cuts(problems, self.scales.of(distinct), self.gene_size, shape, group.dtype, group.entry)
+        scales, used = self.scales.of(distinct), self._genes[distinct]
+        cuts = own_cuts(problems, scales, self.gene_size, used, group.shapes[-1], group.dtype, group.entry)
         return cuts if np.array_equal(distinct, graphs) else jax.tree.map(lambda table: table[rows], cuts)
 
     def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from uedas_jax.bmdga.alleles import gene_count, spin_table
+from uedas_jax.bmdga.alleles import spin_table
 from uedas_jax.bmdga.fitness import TIE_MARGIN, Evaluation, Scales, average
-from uedas_jax.bmdga.matrices import OwnMatrices, SharedMatrix, places_of, shared_matrix
+from uedas_jax.bmdga.matrices import OwnMatrices, Shape, SharedMatrix, places_of, shared_matrix
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.products import Table
 from uedas_jax.xla.loops import UNROLLED, at, fold, in_pairs, kept, larger, mix, sum_rows
 
-_EDGES_AT_ONCE = 2**16
+_EDGES_AT_ONCE = 2**13  # larger temporaries would take fresh pages from the system each time
 
 
 class Cut(NamedTuple):
@@ -72,6 +72,13 @@ class Cut(NamedTuple):
     def gene_slopes(self, summaries: jax.Array, gene: jax.Array) -> jax.Array:
         return at(self.inner, gene, axis=1) + mix(-self._spins, self.matrix.gene_times(summaries, gene))
 
+    def cropped(self, shape: Shape) -> "Cut":
+        """A job's own, with less padding."""
+        assert isinstance(self.matrix, OwnMatrices)
+        weights = self.matrix.weights[: shape.row_genes, ..., : shape.genes, :]
+        inner, margins = self.inner[:, : shape.genes], self.margins[: shape.genes]
+        return Cut(self.matrix._replace(weights=weights), inner, self.constant, margins)
+
 
 def cut_scale(graph: Graph) -> tuple[float, ...]:
     """Its row of `Scales`."""
@@ -108,11 +115,12 @@ def own_cuts(
     graphs: Sequence[Graph],
     scales: Scales,
     gene_size: int,
-    shape: tuple[int, int],
+    used: NDArray,
+    shape: Shape,
     dtype: DTypeLike,
     entry: DTypeLike,
 ) -> Cut:
-    """Small graphs on the first axis, in matrices of `shape` genes whose entries travel as `entry`."""
+    """Small graphs on the first axis, of `used` genes, in matrices whose entries travel as `entry`."""
     rows, genes = shape
     dense = np.zeros((len(graphs), rows, gene_size, gene_size, genes), entry)
     flat, size, places = dense.reshape(-1), gene_size * genes, places_of(gene_size, genes)
@@ -127,18 +135,13 @@ def own_cuts(
             )
         firsts = np.repeat(some * dense[0].size, counts[some]) + size * ends
         flat[firsts + places.take(ends[::-1])] = weights
-    touching = (
-        np.einsum("cij->cj", abs(dense).reshape(len(dense), -1, size))
-        .reshape(-1, gene_size, genes)
-        .sum(axis=1)
-    )
+    magnitudes = (dense if scales.is_unweighted.all() else abs(dense)).reshape(len(dense), -1, size)
+    touching = np.einsum("cij->cj", magnitudes).reshape(-1, gene_size, genes).sum(axis=1)
     blocks, diagonal = np.zeros((len(graphs), genes, gene_size, gene_size)), np.arange(rows)
     blocks[:, :rows] = dense[:, diagonal, :, :, diagonal].swapaxes(0, 1)
     dense[:, diagonal, :, :, diagonal] = 0
-    used = np.array([gene_count(graph.n, gene_size) for graph in graphs], np.int32)
-    return Cut(
-        OwnMatrices(dense, used), *(table.astype(dtype) for table in _tables(blocks, scales, touching))
-    )
+    tables = (table.astype(dtype) for table in _tables(blocks, scales, touching))
+    return Cut(OwnMatrices(dense, used.astype(np.int32)), *tables)
 
 
 def shared_cut(graph: Graph, scale: Scales, gene_size: int, genes: int, dtype: DTypeLike) -> Cut:

@@ -1,8 +1,9 @@
 """The flow's step on a device: equation (6), ψ ← ψ·b/Pf, and its asynchronous variants."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +21,13 @@ from uedas_jax.bmdga.batches import (
 )
 from uedas_jax.bmdga.cuts import Cut
 from uedas_jax.bmdga.fitness import Fitness, average
+from uedas_jax.bmdga.matrices import Shape
 from uedas_jax.bmdga.networks import rounded
 from uedas_jax.graphs.products import Table
 from uedas_jax.scheduler.program import Tiling
 from uedas_jax.xla.loops import at, fold, kept, larger, natively, put, sum_rows, unfused
+
+Result = TypeVar("Result")
 
 UPDATES = ("synchronous", "genes", "components")
 STRIDE = 32  # steps whose changes a flow may gather before it adds them to ψ
@@ -70,6 +74,7 @@ class FlowProgram:
     has_zeros: bool  # whether a probability may be exactly 0
     x64: bool
     gathers_changes: bool = False
+    shapes: tuple[Shape, ...] = ()  # if there are several, its tiles have one slot and it records no ψ
 
     @property
     def is_on_host(self) -> bool:
@@ -89,6 +94,26 @@ class FlowProgram:
         )
 
     def advance(self, state: State, shared: Shared, steps: int | jax.Array) -> State:
+        def advanced(own: State) -> Course:
+            course = self._advanced(own, shared, steps)
+            return course._replace(psi=_padded_like(state.course.psi, course.psi))
+
+        return state._replace(course=self._in_own_shape(advanced, state))
+
+    def _in_own_shape(self, function: Callable[[State], Result], state: State) -> Result:
+        """The padding that a job shares with larger ones would cost time, and change the order of sums."""
+        fitness, course = state.fitness, state.course
+        if fitness is None or len(self.shapes) < 2:
+            return function(state)
+
+        def on_cropped(shape: Shape) -> Result:
+            cropped = course._replace(psi=course.psi[:, : shape.genes])
+            return function(State(cropped, state.stopping, fitness.cropped(shape)))
+
+        too_small = sum(jnp.int32(shape.row_genes < fitness.genes) for shape in self.shapes)
+        return lax.switch(too_small, [functools.partial(on_cropped, shape) for shape in self.shapes])
+
+    def _advanced(self, state: State, shared: Shared, steps: int | jax.Array) -> Course:
         fitness = fitness_of(state.fitness, shared)
         step = functools.partial(self._step, fitness, state.stopping, shared.settings)
         # In the loop ψ has a last axis of 1, so that it is updated in place and in vectors: see `kept`.
@@ -110,7 +135,7 @@ class FlowProgram:
             last = natively(take_steps, first) if fitness.is_native else take_steps(first)
         else:
             last = lax.fori_loop(0, steps // stride, lambda _, course: take_stride(course), first)
-        return state._replace(course=last.indexed(0))
+        return last.indexed(0)
 
     def finished(self, state: State) -> jax.Array:
         return state.course.reason != HALTED
@@ -118,7 +143,11 @@ class FlowProgram:
     def report(self, state: State, shared: Shared) -> tuple[jax.Array | None, Course]:
         """The rounded alleles, unless they are left to the host, and the course."""
         course = state.course._replace(psi=state.course.present, change=None)
-        alleles = rounded(fitness_of(state.fitness, shared), course.psi) if self.is_on_host else None
+
+        def best_alleles(own: State) -> jax.Array:
+            return _padded_like(course.psi, rounded(fitness_of(own.fitness, shared), own.course.present))
+
+        alleles = self._in_own_shape(best_alleles, state) if self.is_on_host else None
         return slots_first((alleles, course))
 
     def _step(self, fitness: Fitness, stopping: Stopping, marks: Table, course: Course) -> Course:
@@ -174,6 +203,13 @@ class FlowProgram:
             ]
 
         return lax.fori_loop(jnp.int32(0), jnp.int32(len(steps)), write, records)
+
+
+def _padded_like(psi: jax.Array, values: jax.Array) -> jax.Array:
+    """[..., genes, slots] with as many genes as ψ."""
+    widths = [(0, 0)] * values.ndim
+    widths[-2] = 0, psi.shape[-2] - values.shape[-2]
+    return jnp.pad(values, widths)
 
 
 def _settled(course: Course) -> Course:

@@ -13,7 +13,7 @@ from uedas_jax.bmdga.alleles import distributions
 from uedas_jax.bmdga.batches import SKIPPED, SMALL_GRAPH, Cuts, Group, Job, Jobs, Places, Shared, store
 from uedas_jax.bmdga.dynamics import STRIDE, UPDATES, FlowProgram, Stopping
 from uedas_jax.bmdga.objectives import Objective, check_memory
-from uedas_jax.bmdga.placement import ALONE, WIDE, Devices, Placement, anywhere
+from uedas_jax.bmdga.placement import ALONE, WIDE, Devices, Placement, anywhere, are_cpus
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.numerics.streams import Purpose
@@ -77,7 +77,9 @@ def flow(
         max_steps = whole_number("max_steps", max_steps, 0, _MAX_STEPS)
     marks = _marks(record, jobs, trajectory)
     records_psi = bool(trajectory and len(marks))
-    if initial is not None:
+    if initial is None:
+        keys = jobs.keys(Purpose.FLOW)
+    else:
         given = jobs.for_each_job(distributions(initial, jobs.n, jobs.gene_size, "initial"), axes=2)
         spread = 0.0
     gaps, earliest = tolerance * jobs.scales.typical, _earliest_stops(jobs, spread)
@@ -89,11 +91,11 @@ def flow(
     def plan(group: Group) -> tuple[FlowProgram, Devices]:
         chosen, tiles = _placement(jobs, group, devices, updates, len(marks) if records_psi else 0)
         options = initial is not None, group.dtype is np.float64, bool(gathers[group.members[0]])
-        return FlowProgram(tiles, updates, records_psi, *options), chosen
+        return FlowProgram(tiles, updates, records_psi, *options, group.shapes), chosen
 
     def describe(places: Places, genes: int) -> tuple[NDArray, Stopping]:
         graphs = places.graphs
-        first = _perturbed(jobs, places, genes, spread) if initial is None else given[*places, :genes]
+        first = _perturbed(jobs, keys[places], genes, spread) if initial is None else given[*places, :genes]
         gap = gaps[graphs].astype(np.float32 if is_single[graphs[0]] else np.float64)
         return first, Stopping(gap, earliest[graphs], limits[graphs])
 
@@ -131,7 +133,8 @@ def flow(
     def run_all() -> None:
         """After a failure every flow begins again, so that all round alike."""
         steps[:], reasons[:], last[:] = 0, SKIPPED, 0
-        groups = jobs.groups(is_single, np.where(jobs.sizes <= 64, 8, 16))
+        mixes_shapes = are_cpus(devices) and updates == "synchronous" and not records_psi
+        groups = jobs.groups(is_single, np.where(jobs.sizes <= 64, 8, 16), mixes_shapes)
         jobs.run(groups, plan, describe, take, marks, devices, halt, progress)
 
     Fallback().attempt(run_all)
@@ -184,9 +187,9 @@ def _marks(record: object, jobs: Jobs, trajectory: bool) -> NDArray:
     return marks
 
 
-def _perturbed(jobs: Jobs, places: Places, genes: int, spread: float) -> NDArray:
+def _perturbed(jobs: Jobs, keys: NDArray, genes: int, spread: float) -> NDArray:
     others = 2**jobs.gene_size - 1
-    words = jobs.words(places, genes * others, Purpose.FLOW).reshape(-1, genes, others)
+    words = jobs.words(keys, genes * others).reshape(-1, genes, others)
     offsets = spread * ((words + 0.5) * 2.0**-31 - 1)
     return 1 / (others + 1) + np.concatenate([-offsets.sum(axis=-1, keepdims=True), offsets], axis=-1)
 

@@ -15,6 +15,13 @@ from uedas_jax.xla.loops import LANES, UNROLLED, at, flattened, fold, in_pairs, 
 _ROWS_AT_ONCE = 8  # as many spins as stay in registers
 
 
+class Shape(NamedTuple):
+    """The genes in the rows and in the columns of a job's own matrix, padding included."""
+
+    row_genes: int
+    genes: int
+
+
 class OwnMatrices(NamedTuple):
     """A dense matrix for each slot, so that one compiled program serves many small graphs."""
 

@@ -72,12 +72,14 @@ def network(
     """
     jobs = Jobs(graphs, gene_size, starts, seed, first_graph, first_start)
     max_steps = whole_number("max_steps", max_steps, 1, 2**31 - 1)
-    if initial is not None:
+    if initial is None:
+        keys = jobs.keys(Purpose.NETWORK)
+    else:
         given = jobs.for_each_job(alleles_of(initial, jobs.n, jobs.gene_size, "initial"), axes=1)
 
     def describe(places: Places, genes: int) -> tuple[NDArray, None]:
         if initial is None:
-            first = jobs.words(places, genes, Purpose.NETWORK) >> np.uint32(32 - jobs.gene_size)
+            first = jobs.words(keys[places], genes) >> np.uint32(32 - jobs.gene_size)
         else:
             first = given[*places, :genes]
         return one_hot(first, jobs.gene_size), None

@@ -11,7 +11,7 @@ from uedas_jax.scheduler.program import Tiling
 # A job alone in its tile never waits for a straggler, and the longest flows take a hundred times the
 # median. A loop of steps ends with its last job, so long rounds cost nothing.
 ALONE = Tiling((1,), refill_cost=1e4)
-BRIEF = Tiling((1,), refill_cost=1e4, is_brief=True)
+BRIEF = Tiling((1,), refill_cost=1e4, library_calls=False, is_brief=True, is_native=True)
 # Many small operations, whose overhead a wide tile shares out.
 WIDE = Tiling((32,), refill_cost=8)
 
@@ -43,7 +43,11 @@ def anywhere(
 
 def batches_at_once(devices: Devices) -> int:
     """A CPU takes a few, so that no core waits for a straggler."""
-    return _BATCHES_AT_ONCE if _platform(devices) == "cpu" else 1
+    return _BATCHES_AT_ONCE if are_cpus(devices) else 1
+
+
+def are_cpus(devices: Devices) -> bool:
+    return _platform(devices) == "cpu"
 
 
 def _platform(devices: Devices) -> str:

@@ -44,6 +44,8 @@ class Tiling:
         one_worker: The program cannot run on two threads at once.
         queue_jobs: How many jobs a call should have at hand. Fewer make a brief batch start sooner.
         is_brief: Its steps take a microsecond or less, so a call should have many steps and many jobs.
+        is_native: Its tiles have one slot, and all its methods may run inside `xla.loops.natively`. Whole
+            rounds then become one function, which compiles twice as fast and spends less on each job.
         calls_python: A step takes as long as its busy slots make it, and a stop may break it off.
     """
 
@@ -58,6 +60,7 @@ class Tiling:
     penalties: tuple[float, ...] = ()
     queue_jobs: int | None = None
     is_brief: bool = False
+    is_native: bool = False
     calls_python: bool = False
 
     def step_cost(self, width: int) -> float:

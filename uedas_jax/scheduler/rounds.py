@@ -11,6 +11,7 @@ from jax import lax
 
 from uedas_jax.scheduler.devices import memory_bytes
 from uedas_jax.scheduler.program import Program, RecordBuffer, Tree, is_record_buffer
+from uedas_jax.xla.loops import kept, natively
 from uedas_jax.xla.memory_maps import make_room
 from uedas_jax.xla.options import compiler_options
 
@@ -63,9 +64,9 @@ def run_rounds(
 
     def refill(slots: Slots, cursor: jax.Array) -> tuple[Slots, jax.Array]:
         free = slots.job == IDLE
-        entry = lax.optimization_barrier(cursor + _rank(free))
+        entry = kept(cursor + _rank(free))
         fresh = free & (entry < request.queued)
-        jobs = jax.tree.map(lambda column: column.at[entry].get(mode="clip"), queue)
+        jobs = jax.tree.map(lambda column: _read(column, entry), queue)
         started = Slots(program.start(jobs, shared), request.first_job + entry)
 
         def renew(new: Tree, old: Tree) -> Tree:
@@ -98,9 +99,7 @@ def run_rounds(
         done = is_done(Slots(state, job))
         row = jnp.where(done, counts.logged + _rank(done), capacity + jnp.arange(len(job), dtype=jnp.int32))
         entries = job, program.report(state, shared)
-        log = jax.tree.map(
-            lambda rows, entry: rows.at[row].set(entry, mode="drop", unique_indices=True), log, entries
-        )
+        log = jax.tree.map(lambda rows, entry: _written(rows, row, entry), log, entries)
         job = jnp.where(done, IDLE, job)
         logged = counts.logged + done.sum(dtype=jnp.int32)
         return Slots(state, job), log, RoundStatistics(rounds, cursor, logged, _busy(job))
@@ -115,6 +114,19 @@ def run_rounds(
     return slots, log, jnp.stack(counts)
 
 
+def _read(rows: jax.Array, indices: jax.Array) -> jax.Array:
+    if len(indices) == 1:  # a native function can neither gather nor scatter
+        return lax.dynamic_slice_in_dim(rows, indices[0], 1, allow_negative_indices=False)
+    return rows.at[indices].get(mode="clip")
+
+
+def _written(rows: jax.Array, indices: jax.Array, entries: jax.Array) -> jax.Array:
+    """Entries beyond the end are dropped, but a lone one goes to the last row, which is then still free."""
+    if len(indices) == 1:
+        return lax.dynamic_update_slice_in_dim(rows, entries, indices[0], 0, allow_negative_indices=False)
+    return rows.at[indices].set(entries, mode="drop", unique_indices=True)
+
+
 def _rank(chosen: jax.Array) -> jax.Array:
     return jnp.cumsum(chosen, dtype=jnp.int32) - 1
 
@@ -126,10 +138,10 @@ def _busy(job: jax.Array) -> jax.Array:
 @functools.partial(jax.jit, static_argnums=1)
 def narrow(slots: Slots, width: int) -> Slots:
     """The busy slots, gathered into a tile of `width`."""
-    kept = jnp.argsort(slots.job == IDLE)[:width]
+    busy = jnp.argsort(slots.job == IDLE)[:width]
 
     def gather(node: Tree) -> Tree:
-        return RecordBuffer(node.rows[kept]) if is_record_buffer(node) else node[..., kept]
+        return RecordBuffer(node.rows[busy]) if is_record_buffer(node) else node[..., busy]
 
     return jax.tree.map(gather, slots, is_leaf=is_record_buffer)
 
@@ -202,6 +214,8 @@ class Executable:
     def trace(self, **options: Any) -> jax.stages.Traced:
         on_cpu = self.device.platform == "cpu"
         function = functools.partial(run_rounds, self.program, self._tiling.fixed_steps, on_cpu)
+        if self._tiling.is_native:
+            function = functools.partial(natively, function)
         request = jax.ShapeDtypeStruct((len(RoundArguments._fields),), jnp.int32)
         arguments = self.slots, self.log, self.queue, self._shared, request
         return jax.jit(function, donate_argnums=(0, 1), **options).trace(*arguments)
