@@ -168,7 +168,9 @@ def execute(name, capability):
         for_gpu = program_for(cell, case.record, StandIn())
         shared = CellGroup(for_gpu, {0: part}, Sink()).batch.shared
         found = _results(kernel.with_kernel(for_gpu, shared, width), part)
-    np.testing.assert_equal(found, _results(program_for(cell, case.record, jax.devices("cpu")[0]), part))
+    for run, fields in _results(program_for(cell, case.record, jax.devices("cpu")[0]), part).items():
+        for field, expected in fields.items():
+            assert np.array_equal(found[run][field], expected), f"run {run} differs from the CPU's in {field}"
     (launcher,) = launchers.values()
     launches = len(launcher.steps)
     assert max(launcher.steps) > 2, "the kernel's loop was hardly used"

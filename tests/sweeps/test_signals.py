@@ -109,7 +109,14 @@ ue.sweep("study.toml", "out")
     assert list(tmp_path.glob("out/states/*.parquet"))
 
 
-def test_ctrl_c_again_and_again_neither_aborts_nor_claims_a_save(tmp_path):
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("-m", "uedas_jax", "sweep", "study.toml", "--out", "out"), "without a last save"),
+        (("-c", "import uedas_jax as ue; ue.sweep('study.toml', 'out')"), "KeyboardInterrupt"),
+    ],
+)
+def test_ctrl_c_again_and_again_neither_aborts_nor_claims_a_save(tmp_path, arguments, message):
     (tmp_path / "study.toml").write_text(STUDY.format(problem="stuck:fitness", options="python = true"))
     (tmp_path / "stuck.py").write_text(
         """import pathlib, threading, time
@@ -124,13 +131,12 @@ def fitness(x):
     return int(x.sum())
 """
     )
-    command = sys.executable, "-m", "uedas_jax", "sweep", "study.toml", "--out", "out"
-    with running(*command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+    with running(sys.executable, *arguments, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         wait_until((tmp_path / "ready").exists, process)
         wait_until(lambda: process.send_signal(signal.SIGINT) or time.sleep(0.3) or process.poll(), process)
         printed = process.stderr.read()
     assert process.returncode in (130, -signal.SIGINT)
-    assert "without a last save" in printed and "The work so far" not in printed
+    assert message in printed and "The work so far" not in printed and "has saved" not in printed
 
 
 @pytest.mark.parametrize(
