@@ -4,11 +4,12 @@
     python benchmarks/flows.py [--avx2] [--starts N] [--steps N] FILES     large unweighted graphs
 
 Both sides go from edge lists to rounded cuts under the same stopping rule. Their starts differ and step
-counts are heavy-tailed, so the unit is the step of one flow.
+counts are heavy-tailed, so the unit is the step of one flow. Numba has a process of its own, without JAX.
 """
 
 import argparse
-import functools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +19,25 @@ import uedas_jax as ue
 
 
 def our_flows(graphs, gene_size, starts, max_steps):
-    flows = ue.flow(graphs, gene_size, starts, max_steps=max_steps)
-    return flows.cuts, flows.steps
+    flows, seconds = timed(lambda: ue.flow(graphs, gene_size, starts, max_steps=max_steps))
+    return (flows.cuts, flows.steps), seconds
 
 
-def compare(name, graphs, starts, max_steps, repetitions):
-    from baselines.numba_flows import flows as numba_flows
+def numba_flows(*arguments):
+    from baselines.numba_flows import flows
+
+    return timed(lambda: flows(*arguments))
+
+
+def compare(peer, name, graphs, starts, max_steps, repetitions):
+    def take_turns(*arguments):
+        """So that a busy spell slows both."""
+        return our_flows(graphs, *arguments), peer.submit(numba_flows, graphs, *arguments).result()
 
     seconds_a_step = np.zeros(2)
     for gene_size in (1, 2):
-        calls = [functools.partial(flows, graphs, gene_size, starts) for flows in (our_flows, numba_flows)]
-        compiling = [timed(functools.partial(call, 0))[1] for call in calls]
-        # The two sides take turns, so that a busy spell slows both.
-        rounds = [[timed(functools.partial(call, max_steps)) for call in calls] for _ in range(repetitions)]
+        compiling = [seconds for _, seconds in take_turns(gene_size, starts, 0)]
+        rounds = [take_turns(gene_size, starts, max_steps) for _ in range(repetitions)]
         ours, theirs = (
             max((steps.sum() / seconds, cuts.mean()) for (cuts, steps), seconds in side)
             for side in zip(*rounds, strict=True)
@@ -60,10 +67,11 @@ def main():
     shrink, repetitions = (10, 1) if options.quick else (1, 2 if large else 5)
     print(f"{machine()}; steps a second, the best of {repetitions}")
     print_header("Graphs", "Engine", "Numba", "Ratio", "Mean cut", "Numba's", "Compiling, s", "Numba's, s")
-    for name, graph in large.items():
-        compare(name, [graph], options.starts, options.steps // shrink, repetitions)
-    if not large:
-        compare("Table VII.1", table_graphs(200 // shrink, options.seed), 1, 10**6, repetitions)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer:
+        for name, graph in large.items():
+            compare(peer, name, [graph], options.starts, options.steps // shrink, repetitions)
+        if not large:
+            compare(peer, "Table VII.1", table_graphs(200 // shrink, options.seed), 1, 10**6, repetitions)
 
 
 if __name__ == "__main__":

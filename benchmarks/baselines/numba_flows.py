@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from uedas_jax.scheduler.devices import core_count
+from uedas_jax.scheduler.cores import core_count
 
 FLOOR = 1e-30  # keeps denormals, which are slow, out of the loop
 compiled = numba.njit(fastmath=True, nogil=True, error_model="numpy")
