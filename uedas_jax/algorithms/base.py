@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from uedas_jax.algorithms.rule import Rule
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.numerics import fixed_point
+from uedas_jax.numerics.bits import Sizes
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
@@ -45,6 +46,7 @@ class Algorithm:
 
     name: ClassVar[str]  # on the command line and in sweep files
     may_converge: ClassVar[bool] = True  # if it has no borders
+    shares_programs: ClassVar[bool] = False  # its rule takes n and its `sizes` from `Layout.size`
     keeps_fitness: ClassVar[bool | None] = False  # to compare it with those of later iterations
     size_parameter: ClassVar[str | None] = None  # calibration and restarts raise this field,
     size_step: ClassVar[int] = 1  # through the multiples of this,
@@ -74,6 +76,15 @@ class Algorithm:
 
     def rule_for(self, n: int) -> Rule:
         raise NotImplementedError
+
+    @property
+    def sizes(self) -> Sizes:
+        """Numbers of samples or parents that need not be static."""
+        return {}
+
+    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
+        """For a program that serves n, and any of its `sizes` that are given, up to these capacities."""
+        return self.rule_for(capacity["n"])
 
     @property
     def drift_size(self) -> float:

@@ -93,6 +93,7 @@ class CGA(Algorithm):
     """
 
     name = "cga"
+    shares_programs = True
     size_parameter = "m"
     m: Annotated[float, Option("The cGA's population size; its step is 1/m.")]
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Annotated
 
-from uedas_jax.algorithms.base import Algorithm, Border, learning_rate
+from uedas_jax.algorithms.base import Algorithm, Border, learning_rate, share_numbers
 from uedas_jax.algorithms.mutation import standard_mutation
 from uedas_jax.algorithms.populations import PopulationRule
 from uedas_jax.algorithms.rule import Rule
 from uedas_jax.checks import InputError, plain, real_number, whole_number
+from uedas_jax.numerics.bits import Sizes
+from uedas_jax.numerics.fixed_point import bits_for
 from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION, MAX_SAMPLES
 from uedas_jax.options import Option
 
@@ -22,7 +24,12 @@ class Evolutionary(Algorithm):
     """An algorithm that keeps parents. Its frequencies are their shares of ones."""
 
     may_converge = False
+    shares_programs = True
     border: Border = field(default=None, init=False)
+
+    def numbers(self, n: int) -> dict[str, int]:
+        """What turns a count of ones among the parents into a frequency."""
+        return share_numbers("share", Fraction(1, self.frequency_scale), bits_for(self.frequency_scale))
 
     def _check_switch(self, name: str) -> None:
         if (value := plain(getattr(self, name))) not in (True, False):
@@ -79,11 +86,21 @@ class EA(Evolutionary):
 
     def rule_for(self, n: int) -> Rule:
         whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
+        return self.widened_rule(n, {"n": n})
+
+    @property
+    def sizes(self) -> Sizes:
+        """One parent or child is treated otherwise than several. Parents that are samples come first."""
+        sizes = {"offspring": self.offspring, "parents": 1 if self.reevaluate else self.parents}
+        return {name: size for name, size in sizes.items() if size > 1}
+
+    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
+        parents, offspring = capacity.get("parents", self.parents), capacity.get("offspring", self.offspring)
         mutation, _ = standard_mutation(n, self.mutation_rate(n))
-        return PopulationRule.of(n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
+        return PopulationRule.of(capacity["n"], parents, offspring, self.comma, self.reevaluate, mutation)
 
     def numbers(self, n: int) -> dict[str, int]:
-        return standard_mutation(n, self.mutation_rate(n))[1]
+        return standard_mutation(n, self.mutation_rate(n))[1] | super().numbers(n)
 
     def for_dynamic_problem(self) -> Algorithm:
         return self if self.comma else replace(self, reevaluate=True)

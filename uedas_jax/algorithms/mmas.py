@@ -42,6 +42,7 @@ class MMAS(Algorithm):
     """
 
     name = "mmas"
+    shares_programs = True
     rate_parameter = "rho"
     keeps_fitness = True
     rho: Annotated[float, Option("MMAS's evaporation rate.")]

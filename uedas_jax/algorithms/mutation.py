@@ -50,10 +50,11 @@ class _FewFlips(Mutation):
     with probability (1 − e⁻²ˣ)/2. That is standard bit mutation, with no search for distinct positions.
     """
 
+    loci_a_word: int  # of a random word
     most: int  # more flips are rarer than 2⁻³³
 
     def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
-        layout, children, at_once = stream.layout, len(copies), _loci_a_word(stream.layout.n)
+        layout, children, at_once = stream.layout, len(copies), self.loci_a_word
         word = layout.keep(stream.per_run(Use.SAMPLES, layout.sample_index(children))[0])
         tails = (numbers[f"flips {k}"].astype(np.uint32) for k in range(self.most))
         flips = layout.keep(jnp.where(on, sum((word < tail).astype(np.int32) for tail in tails), 0))
@@ -78,7 +79,9 @@ def standard_mutation(n: int, rate: Fraction) -> tuple[Mutation, dict[str, int]]
         return EveryBit(), {"rate": round(rate * ONE)}
     # Similar rates share a program.
     padded = np.array(tails + [0] * (max(12, len(tails) + -len(tails) % 4) - len(tails)), np.uint32)
-    return _FewFlips(len(padded)), {f"flips {k}": int(tail) for k, tail in enumerate(padded.view(np.int32))}
+    return _FewFlips(_loci_a_word(n), len(padded)), {
+        f"flips {k}": int(tail) for k, tail in enumerate(padded.view(np.int32))
+    }
 
 
 def _poisson_tails(n: int, rate: Fraction) -> list[int]:
@@ -107,9 +110,11 @@ def _flipped(
     """`copies` after those of their `flips` that these calls of the generator decide, `at_once` for each."""
     layout, children, width = stream.layout, len(copies), 32 // at_once
     call = first + layout.spread(layout.sample_index(calls))
-    words = stream.per_run(Use.SAMPLES, (1 + call) * children + layout.sample_index(children))
+    words = stream.per_run(
+        Use.SAMPLES, (1 + call) * layout.size("offspring", children) + layout.sample_index(children)
+    )
     # Each locus has its own random word. They are stored together, or XLA would hash once for each.
-    loci = (high_product(words[k], np.uint32(layout.n)) << width * k for k in range(at_once))
+    loci = (high_product(words[k], jnp.uint32(layout.length)) << width * k for k in range(at_once))
     packed, place = (
         layout.keep(functools.reduce(jnp.bitwise_or, loci)),
         np.arange(at_once).reshape(-1, 1, 1, 1),

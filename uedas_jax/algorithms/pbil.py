@@ -13,6 +13,7 @@ from uedas_jax.algorithms.selection import Tournament, Truncation
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array, jax, jnp
 from uedas_jax.numerics import fixed_point
+from uedas_jax.numerics.bits import Sizes
 from uedas_jax.numerics.fixed_point import ONE, REMAINDER_BITS
 from uedas_jax.options import Option
 from uedas_jax.problems.scoring import Samples
@@ -23,7 +24,7 @@ Of = Annotated[int, Option("Truncation selection: how many samples are drawn.")]
 
 def selected_mean(selection: Tournament | Truncation, samples: Samples) -> Array:
     ones = samples.layout.tally(samples.layout.keep(selection.select(samples)))
-    return fixed_point.ratio(ones, selection.selected)
+    return fixed_point.ratio(ones, samples.layout.size("selected", selection.selected))
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class PBIL(Algorithm):
     """
 
     name = "pbil"
+    shares_programs = True
     rate_parameter = "alpha"
     alpha: Any
     selection: Tournament | Truncation = field(default=Tournament(5))
@@ -114,11 +116,18 @@ class PBIL(Algorithm):
         return cls(alpha, Truncation(best, of), border=border, initial=initial)
 
     def rule_for(self, n: int) -> Rule:
-        is_scheduled = isinstance(self.alpha, Schedule)
+        return self.widened_rule(n, {})
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.selection.sizes
+
+    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
+        is_scheduled, selection = isinstance(self.alpha, Schedule), self.selection.widened(capacity)
         return _LearningRule(
-            self.selection,
+            selection,
             self.alpha if is_scheduled else None,
-            samples=self.selection.samples,
+            samples=selection.samples,
             bordered=self.border is not None,
             failure="the schedule for alpha left [0, 1]",
             fits_any_layout=True,

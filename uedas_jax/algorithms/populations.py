@@ -48,13 +48,17 @@ class PopulationRule(Rule):
         )
 
     def start_frequencies(self, initial: jax.Array, numbers: Numbers, stream: RandomStream) -> jax.Array:
-        return draw_samples(stream, Use.RULE, self.population, Thresholds.of, initial)
+        parents = draw_samples(stream, Use.RULE, self.population, Thresholds.of, initial)
+        return jnp.where(
+            jnp.asarray(stream.layout.is_held("parents", self.population))[..., None], parents, 0
+        )
 
     def per_locus(self, layout: Layout, frequencies: jax.Array) -> jax.Array:
         return layout.tally(frequencies)
 
     def frequency(self, scaled: jax.Array, numbers: Numbers) -> jax.Array:
-        return fixed_point.ratio(scaled, self.population)
+        bits = fixed_point.bits_for(self.population)
+        return fixed_point.times(scaled.astype(np.int32), numbers["share"], numbers["share_remainder"], bits)
 
     def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:
         """The fitness that each parent was seen to have, where it is needed."""
@@ -73,9 +77,9 @@ class PopulationRule(Rule):
         layout, parents, is_warm = stream.layout, frequencies, self._is_warm(stream)
         copies = jnp.broadcast_to(parents[0], (self.offspring, *parents.shape[1:]))
         if self.population > 1:
-            child = layout.sample_index(self.offspring)
-            chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], np.uint32(self.population))
-            in_turn = jnp.minimum(self._evaluated(stream, 0) + child, self.population - 1)
+            child, count = layout.sample_index(self.offspring), layout.size("parents", self.population)
+            chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], jnp.uint32(count))
+            in_turn = jnp.minimum(self._evaluated(stream, 0) + child, count - 1)
             copies = _take(layout, parents, jnp.where(is_warm, chosen.astype(np.int32), in_turn), copies)
         children = self.mutation.apply(copies, numbers, stream, is_warm)
         return Drawn(layout.keep(jnp.concatenate([parents, children])) if self.reevaluate else children)
@@ -89,7 +93,7 @@ class PopulationRule(Rule):
             done, due = self._evaluated(stream, 0), self._evaluated(stream, 1)
             in_turn = jnp.where((done <= own) & (own < due) & (not self.reevaluate), own - done, -1)
             sources = jnp.where(self._is_warm(stream), sources, in_turn)
-        sources = jnp.where(samples.paid == self.samples_due(*stream.iteration), sources, -1)
+        sources = jnp.where(samples.paid == self.samples_due(stream), sources, -1)
         parents = _replaced(layout, frequencies, samples.words[-self.offspring :], sources)
         if not (self.comma or self.reevaluate):
             memory = _replaced(layout, memory, samples.observed, sources)
@@ -97,12 +101,15 @@ class PopulationRule(Rule):
 
     def _is_warm(self, stream: RandomStream) -> jax.Array:
         clock, epoch = stream.iteration
-        return (clock >= self.warm_up) | (epoch > 0)
+        return (clock >= stream.layout.size("warm_up", self.warm_up)) | (epoch > 0)
 
     def _evaluated(self, stream: RandomStream, ahead: int) -> jax.Array:
         """The parents that the warm-up has evaluated, this many iterations from now."""
-        clock = jnp.minimum(stream.iteration[0] + ahead, self.warm_up)
-        return jnp.maximum(self.first_samples + (clock - 1) * self.samples, 0)
+        size = stream.layout.size
+        clock = jnp.minimum(stream.iteration[0] + ahead, size("warm_up", self.warm_up))
+        return jnp.maximum(
+            size("first_samples", self.first_samples) + (clock - 1) * size("samples", self.samples), 0
+        )
 
     def _sources(self, samples: Samples, memory: Memory) -> jax.Array:
         """[parents, slots]: the child that takes each parent's place, or −1."""
@@ -112,16 +119,19 @@ class PopulationRule(Rule):
         score, parents, priority = seen[-count:], seen[:-count] if self.reevaluate else memory, None
         if count == 1 and not self.comma:
             return _worst_replaced(stream, score, parents)
+        competes, is_parent = layout.is_held("offspring", count), layout.is_held("parents", self.population)
+        is_parent = jnp.broadcast_to(is_parent, (self.population, 1))
         if not self.comma:
             score = layout.keep(jnp.concatenate([score, parents]))
+        if not self.comma and layout.sizes:
+            competes = jnp.concatenate([jnp.broadcast_to(competes, (count, 1)), is_parent])
         if not self.comma and self.population > 1:
             index = layout.sample_index(len(score))
-            lots = (stream.per_run(Use.RULE, index)[0] >> 2).astype(np.int32)
-            priority = layout.keep(jnp.where(index < count, fixed_point.ONE, lots))
-        survives = layout.keep(
-            fittest(layout, score, samples.scorer.observed_bits, self.population, priority)
-        )
-        dies = jnp.ones((self.population, 1), bool) if self.comma else ~survives[count:]
+            lots = stream.per_run(Use.RULE, index - count + layout.size("offspring", count))[0]
+            priority = layout.keep(jnp.where(index < count, fixed_point.ONE, (lots >> 2).astype(np.int32)))
+        bits, best = samples.scorer.observed_bits, layout.size("parents", self.population)
+        survives = layout.keep(fittest(layout, score, bits, best, competes, priority))
+        dies = is_parent if self.comma else is_parent & ~survives[count:]
         return jnp.where(
             dies, _first_reaching(layout, _totals(layout, survives[:count]), _totals(layout, dies)), -1
         )
@@ -139,9 +149,8 @@ def _worst_replaced(stream: RandomStream, child: jax.Array, parents: jax.Array) 
         return is_worst & (digit == least), least
 
     digits = jnp.moveaxis(parents, -2, 0)
-    is_worst, worst = lax.scan(
-        narrow, jnp.ones(digits.shape[1:], bool), digits, reverse=True, unroll=FEW_DIGITS
-    )
+    is_parent = jnp.broadcast_to(layout.is_held("parents", len(parents)), digits.shape[1:])
+    is_worst, worst = lax.scan(narrow, is_parent, digits, reverse=True, unroll=FEW_DIGITS)
     totals, word = _totals(layout, is_worst), stream.per_run(Use.RULE, 1)[0]
     lot = fixed_point.high_product(word, totals[-1].astype(np.uint32)).astype(totals.dtype)
     lot = layout.keep(jnp.where(at_least(child[0], worst), lot + 1, 0))

@@ -102,10 +102,12 @@ class Rule:
         """Evaluations in the very first iteration."""
         return self.population % self.samples or self.samples
 
-    def samples_due(self, clock: Array, epoch: Array) -> Array | int:
-        if self.first_samples == self.samples:
-            return self.samples
-        return jnp.where(clock | epoch == 0, self.first_samples, self.samples)
+    def samples_due(self, stream: RandomStream) -> Array | int:
+        (clock, epoch), size = stream.iteration, stream.layout.size
+        first, later = size("first_samples", self.first_samples), size("samples", self.samples)
+        if not self.population or (isinstance(first, int) and first == later):
+            return later
+        return jnp.where(clock | epoch == 0, first, later)
 
     def evaluations_in(self, iterations: NDArray | int) -> NDArray:
         return np.asarray(np.maximum(self.first_samples + (iterations - 1) * self.samples, 0))
@@ -130,7 +132,8 @@ def step_size(samples: Samples, numbers: Numbers, rate: Callable[..., Array] = c
     assert samples.stream is not None
     word, rounding = samples.stream.rounding()
     rounded = rate(numbers, samples.stream.iteration, word)
-    return StepSize(samples.layout.keep(jnp.where(samples.paid == len(samples.words), rounded, 0)), rounding)
+    is_paid = samples.paid == samples.layout.size("samples", len(samples.words))
+    return StepSize(samples.layout.keep(jnp.where(is_paid, rounded, 0)), rounding)
 
 
 def move_towards(scaled: Array, target: Array, step: StepSize) -> Array:

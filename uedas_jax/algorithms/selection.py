@@ -8,7 +8,7 @@ import numpy as np
 
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import jax, jnp, lax
-from uedas_jax.numerics.bits import Layout
+from uedas_jax.numerics.bits import Layout, Sizes
 from uedas_jax.numerics.sampling import MAX_SAMPLES
 from uedas_jax.problems.scoring import FEW_DIGITS, Samples, beats
 
@@ -35,8 +35,20 @@ class Tournament:
     def selected(self) -> int:
         return self.count
 
+    @property
+    def sizes(self) -> Sizes:
+        return {"samples": self.samples, "selected": self.count}
+
+    def widened(self, capacity: Sizes) -> Tournament:
+        return Tournament(capacity.get("samples", self.samples) // 2)
+
     def select(self, samples: Samples) -> jax.Array:
-        return winners_and_losers(samples)[0]
+        layout, winners = samples.layout, winners_and_losers(samples)[0]
+        if "selected" not in layout.sizes:
+            return winners
+        return jnp.where(
+            layout.spread(layout.sample_index(self.count) < layout.sizes["selected"]), winners, 0
+        )
 
 
 def winners_and_losers(samples: Samples) -> tuple[jax.Array, jax.Array]:
@@ -68,34 +80,58 @@ class Truncation:
     def selected(self) -> int:
         return self.best
 
+    @property
+    def sizes(self) -> Sizes:
+        """A lone sample is drawn otherwise than the first of a pair."""
+        return {"samples": self.of, "selected": self.best} if self.of > 1 else {}
+
+    def widened(self, capacity: Sizes) -> Truncation:
+        return Truncation(capacity["samples"], capacity["samples"]) if "samples" in capacity else self
+
     def select(self, samples: Samples) -> jax.Array:
         """The words of all samples, with zeros for those that are not selected."""
         layout = samples.layout
-        chosen = fittest(layout, samples.scorer.ranked(samples), samples.scorer.observed_bits, self.best)
+        best, competes = layout.size("selected", self.best), layout.is_held("samples", self.of)
+        chosen = fittest(layout, samples.scorer.ranked(samples), samples.scorer.observed_bits, best, competes)
         return jnp.where(layout.spread(layout.keep(chosen)), samples.words, 0)
 
 
 def fittest(
-    layout: Layout, score: jax.Array, bits: int, best: int, lots: jax.Array | None = None
+    layout: Layout,
+    score: jax.Array,
+    bits: int,
+    best: jax.Array | int,
+    competes: jax.Array | bool,
+    lots: jax.Array | None = None,
 ) -> jax.Array:
     """bool[samples, slots]: the `best` highest scores. Ties go to the higher lot, then to the earlier."""
     if len(score) > _MAX_COMPARED or score.shape[-2] > FEW_DIGITS:
-        return _by_cut_off(layout, score, bits, best, lots)
-    index = layout.sample_index(len(score))
+        return _by_cut_off(layout, score, bits, best, competes, lots)
+    index, counter = layout.sample_index(len(score)), layout.integer_type(len(score))
 
     def is_chosen(own_score: jax.Array, own_index: jax.Array, *own_lots: jax.Array) -> jax.Array:
         on_a_tie = index[:, None] < own_index
         if lots is not None:
             on_a_tie = lots[:, None] + on_a_tie > own_lots[0]
-        losses = beats(score[:, None], own_score[None], on_a_tie).astype(layout.integer_type(len(score)))
+        losses = beats(score[:, None], own_score[None], on_a_tie)
+        losses = (losses if competes is True else losses & jnp.expand_dims(competes, 1)).astype(counter)
         # With the work of several digits inside it, the sum would not be vectorised.
         is_long = score.shape[-2] > 1 or lots is not None
-        return layout.over_samples("add", layout.keep(losses) if is_long else losses) < best
+        return layout.over_samples("add", layout.keep(losses) if is_long else losses) < jnp.asarray(
+            best, counter
+        )
 
-    return layout.map_samples(is_chosen, score, index, *jax.tree.leaves(lots))
+    return layout.map_samples(is_chosen, score, index, *jax.tree.leaves(lots)) & competes
 
 
-def _by_cut_off(layout: Layout, score: jax.Array, bits: int, best: int, lots: jax.Array | None) -> jax.Array:
+def _by_cut_off(
+    layout: Layout,
+    score: jax.Array,
+    bits: int,
+    best: jax.Array | int,
+    competes: jax.Array | bool,
+    lots: jax.Array | None,
+) -> jax.Array:
     """Radix selection: from the highest bit down, keep those that are still tied for the last place."""
     samples, counter = len(score), layout.integer_type(len(score))
 
@@ -106,7 +142,7 @@ def _by_cut_off(layout: Layout, score: jax.Array, bits: int, best: int, lots: ja
         bits: int, state: tuple[jax.Array, jax.Array], digit: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         chosen, tied = state
-        needed = best - count(chosen)
+        needed = jnp.asarray(best, counter) - count(chosen)
 
         def try_bit(step: jax.Array, cut_off: jax.Array) -> jax.Array:
             trial = cut_off | digit.dtype.type(1) << (bits - 1 - step).astype(digit.dtype)
@@ -116,9 +152,12 @@ def _by_cut_off(layout: Layout, score: jax.Array, bits: int, best: int, lots: ja
         return chosen | tied & (digit > cut_off), tied & (digit == cut_off)
 
     digits, bits = _unsigned_digits(score, bits)
-    tied = jnp.ones(digits.shape[1:], bool)
+    tied = jnp.broadcast_to(competes, digits.shape[1:])
     state, _ = lax.scan(
-        lambda state, digit: (settle(bits, state, digit), None), (~tied, tied), digits, reverse=True
+        lambda state, digit: (settle(bits, state, digit), None),
+        (jnp.zeros_like(tied), tied),
+        digits,
+        reverse=True,
     )
     if lots is not None:
         state = settle(31, state, lots)

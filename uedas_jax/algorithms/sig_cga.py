@@ -135,6 +135,7 @@ class SigCGA(Algorithm):
     """
 
     name = "sigcga"
+    shares_programs = True
     epsilon: Annotated[float, Option("The sig-cGA's ε, which scales its threshold; 13 by default.")] = 13
     border: Border = field(default="1/n", kw_only=True)
     initial: Initial = field(default=None, init=False)

@@ -11,6 +11,7 @@ from uedas_jax.algorithms.rule import Memory, Numbers, Rule, Update
 from uedas_jax.algorithms.selection import Truncation
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import Array
+from uedas_jax.numerics.bits import Sizes
 from uedas_jax.problems.scoring import Samples
 
 
@@ -33,6 +34,7 @@ class UMDA(Algorithm):
     """
 
     name = "umda"
+    shares_programs = True
     size_parameter = "of"  # and `best` keeps its share of it
     best: Best
     of: Of
@@ -44,10 +46,16 @@ class UMDA(Algorithm):
         self._set("of", selection.of)
 
     def rule_for(self, n: int) -> Rule:
-        selection = Truncation(self.best, self.of)
-        return _ReplacingRule(
-            selection, samples=self.of, bordered=self.border is not None, fits_any_layout=True
-        )
+        return self.widened_rule(n, {})
+
+    @property
+    def sizes(self) -> Sizes:
+        return Truncation(self.best, self.of).sizes
+
+    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
+        selection = Truncation(self.best, self.of).widened(capacity)
+        bordered = self.border is not None
+        return _ReplacingRule(selection, samples=selection.samples, bordered=bordered, fits_any_layout=True)
 
     def numbers(self, n: int) -> dict[str, int]:
         return share_numbers("rate", 1) | super().numbers(n)

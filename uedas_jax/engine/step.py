@@ -102,7 +102,7 @@ class Stepper:
         rule, clock = self.rule, fixed.clock + step
         stream = RandomStream(layout, fixed.key, (clock, fixed.epoch))
         live = (run.stop == 0) & (step < fixed.allowed)
-        due = rule.samples_due(clock, fixed.epoch)
+        due = rule.samples_due(stream)
         affordable = jnp.where(step + 1 == fixed.allowed, fixed.last_samples, due)
         numbers = fixed.numbers
         only_compared = self.scorer.is_linear and not (self.seeks_optimum or self.shows_samples)

@@ -9,12 +9,15 @@ Loci come in groups of eight: locus 8g + k is bit k of the word of group g. The 
 
 A layout may hold more groups than n needs, or only some of them, as a thread of the GPU kernel does. So
 step functions reach a problem's tables through `share`, and cross groups with the layout's methods.
+
+Cells of different sizes may share a program. Its static n, and its numbers of samples or parents, are then
+capacities, and `Layout.size` gives the true ones. What lies beyond them must not affect a run.
 """
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +26,8 @@ from numpy.typing import NDArray
 from uedas_jax.deferred import Array, jax, jnp, lax
 
 Values = TypeVar("Values")  # an array, or a pytree of them
+
+Sizes = dict[str, int]  # such as n and the number of samples, or their capacities
 
 GROUP = 8
 _MASKS = 1 << np.arange(GROUP, dtype=np.uint8)
@@ -45,6 +50,11 @@ def resized(values: Array, groups: int) -> Array:
         if padding > 0
         else values[..., :groups, :]
     )
+
+
+def with_rows(table: NDArray, rows: int) -> NDArray:
+    """A table [..., rows, 1], padded with zeros."""
+    return np.pad(table, [(0, 0)] * (table.ndim - 2) + [(0, rows - table.shape[-2]), (0, 0)])
 
 
 def to_loci(values: NDArray) -> NDArray:
@@ -74,6 +84,19 @@ class Layout:
 
     n: int
     on_cpu: bool = False
+    sizes: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False, kw_only=True)
+
+    def size(self, name: str, capacity: int) -> Array | int:
+        """The traced size of this name, or the capacity if the program has no other."""
+        return self.sizes.get(name, capacity)
+
+    @property
+    def length(self) -> Array | int:
+        return self.size("n", self.n)
+
+    def is_held(self, name: str, capacity: int) -> Array | bool:
+        """[capacity, 1]: whether each sample, or parent, is within the size of this name."""
+        return self.sample_index(capacity) < self.sizes[name] if name in self.sizes else True
 
     @property
     def groups(self) -> int:
@@ -111,7 +134,7 @@ class Layout:
 
     def is_real(self) -> Array:
         """Per locus, whether it is not padding."""
-        return self.locus_index() < self.n
+        return self.locus_index() < self.length
 
     def sample_index(self, count: int) -> Array:
         """0 … count − 1, as per-sample, per-run values."""

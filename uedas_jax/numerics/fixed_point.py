@@ -10,7 +10,7 @@ ONE = 1 << 30
 HALF = ONE // 2
 REMAINDER_BITS = 31
 _LIMB = 15
-_LIMB_MASK = (1 << _LIMB) - 1
+_LIMB_MASK = MAX_TRACED_TOTAL = (1 << _LIMB) - 1
 
 
 def split(share: Fraction | float, bits: int = REMAINDER_BITS) -> tuple[int, int]:
@@ -36,9 +36,12 @@ def times(count: Array, whole: Array | int, remainder: Array | int, bits: int) -
     return count * whole + high_product(count + count, jnp.asarray(remainder, np.int32))
 
 
-def ratio(count: Array, total: int) -> Array:
-    bits = bits_for(total)
-    return times(count.astype(np.int32), *split(Fraction(1, total), bits), bits)
+def ratio(count: Array, total: Array | int) -> Array:
+    """A traced total must be at most MAX_TRACED_TOTAL."""
+    if isinstance(total, int):
+        bits = bits_for(total)
+        return times(count.astype(np.int32), *split(Fraction(1, total), bits), bits)
+    return times(count.astype(np.int32), ONE // total, ((ONE % total << _LIMB) + total - 1) // total, _LIMB)
 
 
 def round_randomly(whole: Array, remainder: Array, word: Array) -> Array:

@@ -18,7 +18,7 @@ import numpy as np
 
 from uedas_jax.deferred import Array, jax, jnp
 from uedas_jax.numerics import fixed_point, streams
-from uedas_jax.numerics.bits import GROUP, Layout, group_count
+from uedas_jax.numerics.bits import GROUP, Layout
 
 MAX_SAMPLES = 2**20  # in one iteration
 MAX_BITS_AN_ITERATION = 2**30
@@ -57,9 +57,8 @@ class RandomStream:
     def positions(self, count: int) -> Array:
         """uint32[count, groups, 1]: a number for each group of each of `count` individuals."""
         layout = self.layout
-        return (
-            layout.spread(layout.sample_index(count)) * group_count(layout.n) + layout.group_index()
-        ).astype(_U)
+        groups = (layout.length + GROUP - 1) // GROUP if count > 1 else 0
+        return (layout.spread(layout.sample_index(count)) * groups + layout.group_index()).astype(_U)
 
     def per_group(self, use: Use, positions: Array) -> tuple[Array, ...]:
         """Four uint32 words for each of these `positions` and each run."""
@@ -144,5 +143,5 @@ def draw_samples(
 
 def without_padding(layout: Layout, words: Array) -> Array:
     """`words` with zeros beyond locus n."""
-    real = jnp.clip(layout.n - GROUP * layout.group_index(), 0, GROUP)
+    real = jnp.clip(layout.length - GROUP * layout.group_index(), 0, GROUP)
     return words & ((1 << real) - 1).astype(words.dtype)

@@ -1,7 +1,7 @@
 """What every problem provides on the host, and the benchmarks whose only optimum is all ones."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jax
-from uedas_jax.numerics.bits import to_words
+from uedas_jax.numerics.bits import Sizes, to_words
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
 from uedas_jax.results.margins import Margins
@@ -34,6 +34,7 @@ class Problem:
     data: Data
     unit: Fraction = Fraction(1)  # fitness is unit × (score + offset)
     offset: int = 0
+    score_digits: int | None = None  # if a shared program gives more
     exceeds_64_bits: bool = False  # `unit` or `offset` can take a fitness beyond int64
     is_dynamic: bool = False  # a fitness holds for one iteration only
     margins: Margins | None = None  # by which a fitness may miss a target, if the problem knows them
@@ -59,6 +60,7 @@ class Problem:
 
     def join_digits(self, digits: NDArray) -> NDArray:
         """Digits [..., digits] as int64, or as Python integers where those might overflow."""
+        digits = digits[..., : self.score_digits]
         count, bits = digits.shape[-1], self.scorer.digit_bits
         if digits.dtype.kind == "f":
             return digits[..., 0].astype(np.float64)
@@ -99,6 +101,13 @@ class Benchmark(Problem, Scorer):
     def scorer(self) -> Scorer:  # type: ignore[override]
         return self
 
+    @property
+    def sizes(self) -> Sizes:
+        return {"n": self.n}
+
+    def widened(self, capacity: Sizes) -> Scorer:
+        return replace(self, n=capacity["n"])
+
     def is_optimal(self, samples: Samples) -> Array:
         return matches_pattern(samples)
 
@@ -114,7 +123,7 @@ class UpToN(Benchmark):
     def is_optimal(self, samples: Samples) -> Array:
         """From the score if selection has needed it, which saves a pass over the words."""
         if "score" in vars(samples) and samples.score.shape[-2] == 1:
-            return samples.score[:, 0] == self.n
+            return samples.score[:, 0] == samples.layout.length
         return matches_pattern(samples)
 
 

@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 
 from uedas_jax.checks import InputError, whole_number
-from uedas_jax.deferred import Array, jnp
-from uedas_jax.numerics.bits import GROUP, Layout
+from uedas_jax.deferred import Array, jnp, lax
+from uedas_jax.numerics.bits import GROUP, Layout, Sizes
 from uedas_jax.options import Option
 from uedas_jax.problems.base import UpToN
-from uedas_jax.problems.scoring import Samples, one_digit, set_frozen
+from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
 
 
 def _first_break(samples: Samples, breaks: Array, bonus: Array | int = 0) -> Array:
@@ -20,7 +20,7 @@ def _first_break(samples: Samples, breaks: Array, bonus: Array | int = 0) -> Arr
     within = (layout.count_ones(~breaks & breaks - 1) + bonus).astype(kind)
     first = jnp.minimum(GROUP * layout.group_index(), layout.n)  # groups of padding might overflow
     locus = jnp.where(breaks == 0, layout.n, first.astype(kind) + within)
-    return one_digit(jnp.minimum(layout.over_groups("min", locus), layout.n))
+    return one_digit(jnp.minimum(layout.over_groups("min", locus), jnp.asarray(layout.length, kind)))
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,40 @@ class Trap(UpToN):
         if self.n % self.k:
             raise InputError(f"Trap needs an n that is a multiple of k, not n = {self.n} and k = {self.k}")
 
-    def score(self, samples: Samples) -> Array:
-        return samples.layout.map_whole(self._score_whole, samples.words)
+    @property
+    def sizes(self) -> Sizes:
+        return {"n": self.n, "k": self.k}
 
-    def _score_whole(self, layout: Layout, words: Array) -> Array:
+    def widened(self, capacity: Sizes) -> Scorer:
+        return Trap(capacity["n"], 1)
+
+    def score(self, samples: Samples) -> Array:
+        layout = samples.layout
+        return one_digit(layout.map_whole(_in_turn if layout.sizes else self._at_once, samples.words))
+
+    def _at_once(self, layout: Layout, words: Array) -> Array:
         bits = layout.unpack(words).astype(layout.integer_type(self.k))
         ones = layout.over_groups("add", bits.reshape(len(bits), -1, self.k, bits.shape[-1]))
-        worth = jnp.where(ones == self.k, self.k, self.k - 1 - ones)
-        return one_digit(layout.over_groups("add", worth.astype(layout.integer_type(self.n))))
+        return layout.over_groups("add", _worth(ones, self.k).astype(layout.integer_type(self.n)))
+
+
+def _worth(ones: Array, k: Array | int) -> Array:
+    return jnp.where(ones == k, k, k - 1 - ones)
+
+
+def _in_turn(layout: Layout, words: Array) -> Array:
+    """Trap's score for a traced k, which cannot shape an array."""
+    kind = layout.integer_type(layout.n)
+    k = layout.sizes["k"].astype(kind)
+    is_end = layout.keep(((layout.locus_index() + 1) % layout.sizes["k"] == 0) & layout.is_real())
+
+    def read_group(group: Array, sums: Array) -> Array:
+        word, ends = (lax.dynamic_index_in_dim(each, group, 1, False) for each in (words, is_end))
+        ones, total = sums
+        for place in range(GROUP):
+            ones += (word >> place & 1).astype(kind)
+            ones, total = jnp.where(ends[place], 0, ones), total + jnp.where(ends[place], _worth(ones, k), 0)
+        return jnp.stack([ones, total])
+
+    start = jnp.zeros((2, len(words), words.shape[-1]), kind)
+    return lax.fori_loop(np.int32(0), (layout.length + GROUP - 1) // GROUP, read_group, start)[1]

@@ -30,6 +30,7 @@ class DynamicBinVal(UpToN):
     is_dynamic = True
     fits_any_layout = False
     digit_bits = GROUP
+    least_padded_samples = _MAX_RANKED + 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -117,7 +118,10 @@ def _permutation(stream: RandomStream) -> jax.Array:
     layout, n = stream.layout, stream.layout.n
     bits, locus = (n - 1).bit_length(), layout.sample_index(n)
     high, low, *_ = stream.per_run(Use.FITNESS, locus)
-    keys = high, low << bits | locus.astype(np.uint32)
+    own_bits = jnp.asarray(32 - lax.clz(jnp.int32(layout.length - 1)), np.uint32)
+    keys = high, low << own_bits | locus.astype(np.uint32)
+    if layout.sizes:  # loci beyond the length come last
+        keys = jax.tree.map(lambda key: jnp.where(locus < layout.length, key, ~np.uint32(0)), keys)
     masks = [mask for k in range(bits) for mask in ((2 << k) - 1, *(1 << j for j in reversed(range(k))))]
 
     def exchange(
@@ -129,4 +133,4 @@ def _permutation(stream: RandomStream) -> jax.Array:
         return (jnp.where(stays, high, others[0]), jnp.where(stays, low, others[1])), None
 
     (_, low), _ = lax.scan(exchange, keys, jnp.array(masks, np.int32))
-    return layout.keep((low & (1 << bits) - 1).astype(np.int32))
+    return layout.keep(jnp.minimum(low & (1 << own_bits) - 1, n - 1).astype(np.int32))

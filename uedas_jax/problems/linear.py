@@ -4,14 +4,14 @@ import functools
 import operator
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import numpy as np
 
 from uedas_jax.checks import InputError, plain, whole_number
 from uedas_jax.deferred import Array, jnp
-from uedas_jax.numerics.bits import GROUP, Layout, to_loci
+from uedas_jax.numerics.bits import GROUP, Layout, Sizes, group_count, to_loci
 from uedas_jax.options import Option
 from uedas_jax.problems.base import MAX_BITS, Benchmark, Problem, UpToN, matches_pattern, pattern_data
 from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, set_frozen, verdicts
@@ -61,7 +61,7 @@ class BinVal(Benchmark, _LinearScorer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        set_frozen(self, optimum=2**self.n - 1)
+        set_frozen(self, optimum=2**self.n - 1, score_digits=group_count(self.n))
 
     def score(self, samples: Samples) -> Array:
         return samples.layout.whole(samples.words)
@@ -78,6 +78,13 @@ class _WeightedSum(_LinearScorer):
     n: int
     digit_bits: int
     observed_bits: int
+
+    @property
+    def sizes(self) -> Sizes:
+        return {"n": self.n}
+
+    def widened(self, capacity: Sizes) -> Scorer:
+        return replace(self, n=capacity["n"])
 
     def score(self, samples: Samples) -> Array:
         layout = samples.layout

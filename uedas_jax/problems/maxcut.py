@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Annotated
 
@@ -12,10 +12,10 @@ from uedas_jax.checks import InputError, plain, real_number, whole_number
 from uedas_jax.deferred import Array, jnp
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.io import options as reading
-from uedas_jax.numerics.bits import Layout
+from uedas_jax.numerics.bits import Layout, Sizes, with_rows
 from uedas_jax.options import Option
 from uedas_jax.problems.base import MAX_BITS, KnownOptimum, Problem
-from uedas_jax.problems.scoring import Data, Samples, Scorer, carry
+from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, set_frozen
 from uedas_jax.problems.weights import IntegerWeights
 
 MAX_EDGES = 2**24
@@ -26,10 +26,25 @@ class _CutScorer(Scorer):
     """The sizes of the weights, summed over positive edges that are cut and negative ones that are not."""
 
     n: int
+    edges: int
     digit_bits: int
     observed_bits: int
-    scratch_bytes: int
     fits_any_layout = True
+
+    def __post_init__(self) -> None:
+        set_frozen(self, scratch_bytes=self.n + 2 * self.edges)
+
+    @property
+    def sizes(self) -> Sizes:
+        return {"n": self.n, "edges": self.edges}
+
+    def widened(self, capacity: Sizes) -> Scorer:
+        return replace(self, n=capacity["n"], edges=capacity["edges"])
+
+    def widened_data(self, data: Data, capacity: Sizes) -> Data:
+        """With more weightless loops."""
+        tables = {name: with_rows(data[name], capacity["edges"]) for name in ("is_negative", "weights")}
+        return data | tables | {"ends": with_rows(data["ends"].T, capacity["edges"]).T}
 
     def score(self, samples: Samples) -> Array:
         return samples.layout.map_whole(functools.partial(self._score_whole, samples.data), samples.words)
@@ -65,7 +80,7 @@ class MaxCut(Problem):
         weights = self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
         self.unit, self.offset = weights.unit, weights.negative_total
         self.exceeds_64_bits = weights.exceeds_64_bits
-        self.scorer = _CutScorer(self.n, weights.digit_bits, weights.digit_bits, self.n + 2 * ends.shape[1])
+        self.scorer = _CutScorer(self.n, ends.shape[1], weights.digit_bits, weights.digit_bits)
         self.data = {
             "ends": np.ascontiguousarray(ends),
             "is_negative": (weights.signs < 0).astype(np.uint8)[:, None],

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from uedas_jax.checks import InputError, real_number
 from uedas_jax.deferred import Array, jax, jnp, lax
 from uedas_jax.numerics import fixed_point, sampling
-from uedas_jax.numerics.bits import GROUP
+from uedas_jax.numerics.bits import GROUP, Sizes
 from uedas_jax.numerics.sampling import Thresholds, Use
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, score_words, set_frozen
@@ -27,6 +27,16 @@ class _NoisyScorer(Scorer):
     def __post_init__(self) -> None:
         constants = {name: getattr(self.inner, name) for name in inspect.get_annotations(Scorer)}
         set_frozen(self, **constants | {"is_linear": False, "scratch_bytes": 2 * self.inner.scratch_bytes})
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.inner.sizes
+
+    def widened(self, capacity: Sizes) -> Scorer:
+        return dataclasses.replace(self, inner=self.inner.widened(capacity))
+
+    def widened_data(self, data: Data, capacity: Sizes) -> Data:
+        return self.inner.widened_data(data, capacity)
 
     def score(self, samples: Samples) -> Array:
         return self.inner.score(samples)

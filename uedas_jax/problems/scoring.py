@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from uedas_jax.deferred import Array, jnp, lax
-from uedas_jax.numerics.bits import Layout
+from uedas_jax.numerics.bits import Layout, Sizes, group_count, with_rows
 from uedas_jax.numerics.sampling import RandomStream
 
 FEW_DIGITS = 4  # scores this short are compared without a reduction
@@ -38,6 +38,20 @@ class Scorer:
     is_floating: bool = False  # scoring rounds, so that results may depend on the shape of the tile
     on_host: bool = False  # it calls plain Python, which must see no sample that is not counted
     scratch_bytes: int = 0  # roughly the memory needed to score one sample
+    least_padded_samples: int = 1  # with fewer, its random numbers depend on how many there are
+
+    @property
+    def sizes(self) -> Sizes:
+        """Those that it can read from `Layout.size`, n among them. Without any, it shares no program."""
+        return {}
+
+    def widened(self, capacity: Sizes) -> "Scorer":
+        """One that serves all `sizes` up to these."""
+        raise NotImplementedError
+
+    def widened_data(self, data: Data, capacity: Sizes) -> Data:
+        tables = data.keys() & {"target", "matters", "weights"}
+        return data | {name: with_rows(data[name], group_count(capacity["n"])) for name in tables}
 
     def score(self, samples: "Samples") -> Array:
         """The true score of each sample."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from uedas_jax.checks import whole_number
 from uedas_jax.deferred import Array, jnp
+from uedas_jax.numerics.bits import Sizes
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Benchmark
 from uedas_jax.problems.linear import count_ones
-from uedas_jax.problems.scoring import Samples, one_digit, set_frozen
+from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,20 @@ class Jump(Benchmark):
         k = whole_number("k", self.k, 1, self.n)
         set_frozen(self, k=k, optimum=self.n + k, observed_bits=(self.n + k).bit_length())
 
+    @property
+    def sizes(self) -> Sizes:
+        return {"n": self.n, "k": self.k}
+
+    def widened(self, capacity: Sizes) -> Scorer:
+        return Jump(capacity["n"], capacity["n"])
+
     def score(self, samples: Samples) -> Array:
-        ones = count_ones(samples).astype(np.int32)
-        return one_digit(
-            jnp.where((ones <= self.n - self.k) | (ones == self.n), self.k + ones, self.n - ones)
+        ones, n, k = (
+            count_ones(samples).astype(np.int32),
+            samples.layout.length,
+            samples.layout.size("k", self.k),
         )
+        return one_digit(jnp.where((ones <= n - k) | (ones == n), k + ones, n - ones))
 
 
 @dataclass(frozen=True)
@@ -46,5 +56,5 @@ class Cliff(Benchmark):
         set_frozen(self, optimum=sixths / 6, observed_bits=sixths.bit_length())
 
     def score(self, samples: Samples) -> Array:
-        sixths = 6 * count_ones(samples).astype(np.int32)
-        return one_digit(jnp.where(sixths <= 4 * self.n, sixths, sixths - 2 * self.n + 3))
+        sixths, n = 6 * count_ones(samples).astype(np.int32), samples.layout.length
+        return one_digit(jnp.where(sixths <= 4 * n, sixths, sixths - 2 * n + 3))
