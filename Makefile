@@ -47,7 +47,7 @@ test-all:
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/eda.py --avx2
-	for name in eda own_code flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in eda host own_code flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no GPU. CHECK="9.0 umda" restricts it.
 gpu-check: gpu-check-oldest gpu-check-newest

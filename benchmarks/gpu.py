@@ -1,17 +1,20 @@
-"""Check and time the accelerator paths within eight minutes: python benchmarks/gpu.py [--quick] [--out DIR]
+"""Check and time the accelerator paths in ten minutes: python benchmarks/gpu.py [--quick] [--out DIR]
 
 Each part runs in a process of its own with a time limit, so one that fails or crashes leaves the others
-standing. The package need not be installed. --quick is a small form for a machine without a GPU.
+standing. A part fails if the GPU did none of its work. The package need not be installed. --quick is a
+small form in which a stand-in plays the GPU.
 """
 
 import argparse
 import contextlib
 import functools
 import importlib.util
+import io
 import json
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +22,14 @@ from timing import BASELINES, best_time, machine, timed
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import uedas_jax as ue
+from uedas_jax import scheduler
+from uedas_jax.cli import main as uedas
 
+FIGURES = Path(__file__).parents[1] / "figures"
 CASES = ((100, 46), (20, 16), (1000, 200))  # n and m
 BATCHES = (1000, 100_000, 10_000_000)
 SECONDS_A_CALL = 1.5  # larger batches are cut to this
+GOAL = 5e11  # locus updates a second at n = 100, on an H100
 
 
 def identical_runs(backend, quick):
@@ -41,8 +48,10 @@ def identical_runs(backend, quick):
         call = functools.partial(ue.simulate, algorithm, problem, 5 if quick else 3001, **options)
         ours, reference = call(backend=backend), call(devices=jax.devices("cpu"))
         fields = "success", "evaluations", "stop_reason", "final_frequencies"
-        same = ours.backend == backend and all(
-            np.array_equal(getattr(ours, name), getattr(reference, name)) for name in fields
+        same = (
+            ours.backend == backend
+            and "cpu" not in ours.device
+            and all(np.array_equal(getattr(ours, name), getattr(reference, name)) for name in fields)
         )
         yield {"case": f"{algorithm} on {problem}", "identical": same}
 
@@ -131,32 +140,120 @@ def flows(quick):
         }
 
 
-def reproduce(quick):
-    from uedas_jax.cli import main
-
-    size = ["figure1", "--runs", "10"] if quick else []
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-        status, seconds = timed(lambda: main(["reproduce", *size, "--out", folder]))
-        written = {path.name: path.read_text() for path in Path(folder).glob("figure?.csv")}
+def command(*words):
+    """What it prints with --json, and its time."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        status, seconds = timed(lambda: uedas([*map(str, words), "--json"]))
     if status:
-        raise RuntimeError(f"uedas reproduce ended with status {status}")
-    committed = Path(__file__).parents[1] / "figures"
-    same = all(text == (committed / name).read_text() for name, text in written.items())
+        raise RuntimeError(f"uedas {words[0]} ended with status {status}")
+    return json.loads(printed.getvalue()), seconds
+
+
+def hand_over(quick):
+    """The default way: the CPU begins, and the GPU takes over. Batches grow until that happens."""
+    import jax
+
+    from uedas_jax.engine import backends
+
+    cell, runs = (ue.CGA(20), ue.OneMax(21)) if quick else (ue.CGA(200), ue.OneMax(1000)), 2**18
+    if quick:
+        backends.COMPILE_SECONDS, backends.MIN_BITS_A_CORE, runs = 0, {"kernel": 0, "xla": 0}, 64
+    for _ in range(3000 if quick else 4):
+        ours, seconds = timed(lambda runs=runs: ue.simulate(*cell, runs))
+        if ours.backend == "kernel":
+            break
+        runs *= 1 if quick else 4
+    # The first runs were under way on the CPU, and the last ones may have gone back to it.
+    count = min(runs, 4096)
+    ends = (
+        ue.simulate(*cell, count, first_run=first, devices=jax.devices("cpu")) for first in (0, runs - count)
+    )
+    expected = np.concatenate([each.iterations for each in ends])
+    same = np.array_equal(expected, np.append(ours.iterations[:count], ours.iterations[-count:]))
+    yield {"runs": runs, "device": ours.device, "identical": same, "whole_call_s": seconds}
+
+
+def sweep(quick):
+    import jax
+
+    n, runs = (21, 5) if quick else (100, 10**6)
+    study = {"problem": {"name": "onemax", "n": n}, "algorithm": {"name": "cga", "m": [20, 30, 40, 50]}}
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        ue.sweep(study | {"runs": min(runs, 1000)}, theirs, devices=jax.devices("cpu"))
+        summary, seconds = timed(lambda: ue.sweep(study | {"runs": runs}, ours, backend="kernel"))
+        ue.sweep(study | {"runs": min(runs, 1000)}, ours)
+        same = ue.load(ours).equals(ue.load(theirs))
+    rate = n * runs * summary.mean_iterations.sum() / seconds
+    yield {"identical": same, "updates_a_second": rate, "whole_call_s": seconds}
+
+
+def figures(quick):
+    wanted = ["figure1", "--runs", 10, "--backend", "xla"] if quick else ["figure1", "figure2"]
+    with tempfile.TemporaryDirectory() as folder:
+        _, seconds = command("reproduce", *wanted, "--out", folder, "--require-gpu")
+        same = all(
+            path.read_text() == (FIGURES / path.name).read_text() for path in Path(folder).glob("*.csv")
+        )
     yield {"whole_command_s": seconds} | ({} if quick else {"identical": same})
 
 
+def cut_table(quick):
+    import pandas as pd
+
+    with tempfile.TemporaryDirectory() as folder:
+        _, seconds = command(
+            "reproduce", "table", "--graphs", 2 if quick else 200, "--out", folder, "--require-gpu"
+        )
+        ours, committed = (pd.read_csv(Path(place, "table_vii_1.csv")) for place in (folder, FIGURES))
+    # The graphs are the same, so only rounding tells the two apart.
+    error = committed.standard_error * (200 / ours.graphs) ** 0.5 * (5 if quick else 1)
+    yield {"agrees": bool((abs(ours["mean"] - committed["mean"]) <= error).all()), "whole_command_s": seconds}
+
+
+def maxcut(quick):
+    import jax
+
+    graph = ue.random_graphs(*((20, 0.5) if quick else (5000, 0.002)))[0]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(path := Path(folder, "graph.txt"), graph.edges, "%d")
+        printed, seconds = command("maxcut", path, "--format", "edgelist", "--require-gpu")
+    share = printed["cut"] / ue.solve_maxcut(graph, devices=jax.devices("cpu")).cut
+    yield {"share_of_the_cpus_cut": share, "agrees": bool(share > 0.99), "whole_command_s": seconds}
+
+
 # Each part and its time limit in seconds.
-PARTS = {
-    "device": (lambda quick: [{"machine": machine()}], 20),
-    "identical runs, xla": (functools.partial(identical_runs, "xla"), 55),
-    "identical runs, kernel": (functools.partial(identical_runs, "kernel"), 65),
-    "xla": (functools.partial(engine, "xla"), 65),
-    "kernel": (functools.partial(engine, "kernel"), 80),
-    "textbook JAX": (textbook_jax, 50),
-    "CUDA": (cuda, 30),
-    "flows": (flows, 45),
-    "reproduce": (reproduce, 65),
+BASELINE_PARTS = {
+    "device": (lambda quick: [{"machine": machine()}], 15),
+    "textbook JAX": (textbook_jax, 35),
+    "CUDA": (cuda, 25),
 }
+OWN_PARTS = {
+    "identical runs, kernel": (functools.partial(identical_runs, "kernel"), 65),
+    "identical runs, xla": (functools.partial(identical_runs, "xla"), 55),
+    "kernel": (functools.partial(engine, "kernel"), 80),
+    "xla": (functools.partial(engine, "xla"), 55),
+    "hand-over": (hand_over, 60),
+    "sweep": (sweep, 35),
+    "flows": (flows, 45),
+    "figures": (figures, 50),
+    "table": (cut_table, 40),
+    "maxcut": (maxcut, 35),
+}
+PARTS = OWN_PARTS | BASELINE_PARTS
+
+
+def rows_of(name, quick):
+    """A warning that a back end has failed is an error here."""
+    warnings.simplefilter("error", ue.BackendWarning)
+    calls_before = scheduler.calls.copy()
+    with contextlib.ExitStack() as stack:
+        if quick and name in OWN_PARTS:
+            import stand_in
+
+            stack.enter_context(stand_in.installed(stand_in.StandIn()))
+        yield from PARTS[name][0](quick)
+    if name in OWN_PARTS and all(place.kind == "cpu" for place in scheduler.calls - calls_before):
+        yield {"failed": "it did not use the GPU"}
 
 
 def run_part(name, quick):
@@ -197,6 +294,11 @@ def table(results):
             for value in (xla, kernel, plain, native, best / plain, best / native, best / limit)
         )
         lines.append(f"| {n} | {batch:,} | {' | '.join(cells)} |")
+    best = max((rate for (name, n, _), rate in rates.items() if n == 100 and name in OWN_PARTS), default=0)
+    lines += [
+        "",
+        f"At n = 100 the best whole call reaches {best / GOAL:.0%} of the goal for an H100, {GOAL:g}.",
+    ]
     findings = (f"- {name}: {row}" for name, rows in results.items() for row in rows if "batch" not in row)
     return "\n".join([*lines, "", *findings, ""])
 
@@ -208,11 +310,8 @@ def main():
     parser.add_argument("--part", choices=PARTS, help="run one part in this process")
     given = parser.parse_args()
     if given.part:
-        try:
-            for row in PARTS[given.part][0](given.quick):
-                print(json.dumps(row), flush=True)
-        except ue.InputError as refusal:
-            print(json.dumps({"skipped": str(refusal)}))
+        for row in rows_of(given.part, given.quick):
+            print(json.dumps(row), flush=True)
         return 0
     given.out.mkdir(parents=True, exist_ok=True)
     results = {}

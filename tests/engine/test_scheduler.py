@@ -1,7 +1,6 @@
 import threading
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -112,8 +111,10 @@ def test_a_stop_does_not_wait_for_a_long_compilation(monkeypatch):
 
 @pytest.mark.parametrize(("count", "copied"), [(0, 0), (1, 1024), (1500, 2048), (5000, 5000)])
 def test_only_finished_rows_leave_an_accelerator(monkeypatch, count, copied):
-    lengths = []
-    monkeypatch.setattr(jax, "copy_to_host_async", lambda log: lengths.append(len(log[1])) or log)
+    lengths, head = [], tiles._head
+    monkeypatch.setattr(
+        tiles, "_head", lambda log, length: lengths.append(min(length, 5000)) or head(log, length)
+    )
     log = jnp.arange(5000), jnp.ones((5000, 3))
     fetch = tiles.first_rows(log, count, on_host=False)
     log[0].delete()  # as the next call does

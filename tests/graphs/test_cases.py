@@ -124,4 +124,4 @@ def test_a_note_is_one_line_in_any_command(uedas):
     path = CASES / "qubo.sparse"
     command = ["run", "cga", "--m", 10, "--runs", 50, "--problem", "maxcut", "--graph", path]
     status, _, notes = uedas(*command, "--format", "rudy")
-    assert status == 0 and notes.startswith(f"{path}: dropped 2 self-loops, which no cut can cross\nRunning")
+    assert status == 0 and notes.startswith(f"{path}: dropped 2 self-loops, which no cut can cross\nRan on")

@@ -34,6 +34,7 @@ CALL_SECONDS = 0.05
 # A narrower tile must be compiled first, so wait until idle slots have wasted about as much time.
 NARROWING_PATIENCE_SECONDS = 0.7
 _BRIEF_STEPS, _BRIEF_JOBS = 2**12, 32
+_JOBS_AT_ONCE = 2**15  # as many as keep the arrays that describe them in the cache
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def first_rows(log: Tree, count: int, on_host: bool) -> Callable[[], Tree]:
     elif on_host:
         head = jax.tree.map(lambda rows: np.asarray(rows)[:count].copy(), log)
     else:  # few more than these are copied, and few lengths are compiled
-        head = jax.copy_to_host_async(_head(log, max(1 << (count - 1).bit_length(), 2**10)))
+        head = _head(log, max(1 << (count - 1).bit_length(), 2**10))
     return lambda: jax.tree.map(lambda rows: np.asarray(rows)[:count], head)
 
 
@@ -126,6 +127,7 @@ class Tile:
         self.log = _zeros(self.executable.log)
         self.job_range, self.cursor, self.busy = range(0), 0, 0
         self.queue: Tree = None
+        self._buffers: list[Tree] = []
         self._next_queue: Future[tuple[range, Tree]] | None = None
         self.resuming, self.draining = batch.resumed is not None, False
         # The slots that may be busy. Python's time goes by those, and is unknown until the first call.
@@ -169,11 +171,14 @@ class Tile:
         return job_range, self._queue_of(job_range) if job_range else None
 
     def _queue_of(self, job_range: range) -> Tree:
-        queue = _zeros(self.executable.queue)
-        if job_range:
-            jobs = self.batch.jobs(np.arange(job_range.start, job_range.stop))
+        # Two arrays take turns, because fresh memory costs more than filling it.
+        queue = self._buffers.pop(0) if len(self._buffers) == 2 else _zeros(self.executable.queue)
+        self._buffers.append(queue)
+        for start in range(0, len(job_range), _JOBS_AT_ONCE):
+            part = job_range[start : start + _JOBS_AT_ONCE]
+            jobs = self.batch.jobs(np.arange(part.start, part.stop))
             for column, rows in zip(jax.tree.leaves(queue), jax.tree.leaves(jobs), strict=True):
-                column[: len(rows)] = rows
+                column[start : start + len(part)] = rows
         if self.on_host:  # where the call itself takes NumPy arrays faster
             return queue
         with working_on(self.device, self.batch.program.x64):
@@ -188,7 +193,7 @@ class Tile:
         for width in self._narrower_widths():
             if width >= self.busy and (impatient or self._executable(width).is_compiled):
                 self.width, self.room, self.wasted_seconds = width, width, 0.0
-                self.executable = self._executable(width)
+                self.executable, self._buffers = self._executable(width), []
                 self.slots, self.log = narrow(self.slots, width), _zeros(self.executable.log)
                 self.queue = self._queue_of(range(0))
                 return
