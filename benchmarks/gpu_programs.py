@@ -44,11 +44,16 @@ PROBLEMS = {
 }
 NOTHING = ue.Record()
 EVERYTHING = ue.Record(border_hits=True, best_at=[1, 2, 100], variance_at=[0, 50], frequencies_at=[9])
+POTENTIAL = ue.Record(measures={"curve": ue.Measure(lambda run: (1 - run.p).sum(), at=range(0, 1000, 10))})
 
 
-def runs(backend, algorithm, problem, record=NOTHING, width=None):
+def has_drifted(run):
+    return run.p.min() < 0.25
+
+
+def runs(backend, algorithm, problem, record=NOTHING, width=None, stop_when=None):
     def batch(device):
-        parts = {0: Part.whole(ue.Cell(algorithm, problem, 1), record)}
+        parts = {0: Part.whole(ue.Cell(algorithm, problem, 1, stop_when=stop_when), record)}
         group = CellGroup(program_for(parts[0].cell, record, device), parts, Sink())
         if backend == "xla":
             return group.batch
@@ -111,7 +116,9 @@ PROGRAMS = {
     "kernel: cga, n = 13,312": kernel(ue.CGA(1000), ue.OneMax(13_312)),
     "kernel: cga, recording": kernel(ALGORITHMS["cga"], PROBLEMS["leadingones"], EVERYTHING),
     "kernel: umda, recording": kernel(ALGORITHMS["umda"], PROBLEMS["leadingones"], EVERYTHING),
+    "kernel: cga, measure": kernel(ue.CGA(46), ue.OneMax(N), POTENTIAL),
     **PAIRS,
+    "xla: cga, measure and stop_when": xla(ue.CGA(46), ue.OneMax(N), POTENTIAL, stop_when=has_drifted),
     "xla: cga, custom": xla(ue.CGA(50), ue.Custom(lambda x: x.sum(), N, N)),
     "xla: ue.EDA, onemax": xla(MyCGA(50, border="1/n"), ue.OneMax(N)),
     "xla: umda of 100, recording": xla(ue.UMDA(50, 100, border="1/n"), ue.LeadingOnes(N), EVERYTHING),

@@ -57,12 +57,14 @@ from .report.runs import plot_ecdf as plot_ecdf
 from .report.runs import plot_fixed_budget as plot_fixed_budget
 from .report.runs import plot_fixed_target as plot_fixed_target
 from .report.runs import plot_frequencies as plot_frequencies
+from .report.runs import plot_measure as plot_measure
 from .report.runs import plot_runtimes as plot_runtimes
 from .report.runs import plot_variance as plot_variance
 from .report.sweep_plots import plot_curves as plot_curves
 from .report.sweep_plots import plot_heatmap as plot_heatmap
 from .report.sweep_plots import plot_needed as plot_needed
 from .report.sweep_plots import plot_scaling as plot_scaling
+from .results.record import Measure as Measure
 from .results.record import Record as Record
 from .results.runs import CutOffWarning as CutOffWarning
 from .results.runs import Runs as Runs

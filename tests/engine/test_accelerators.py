@@ -13,18 +13,26 @@ from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.jobs import program_for
 from uedas_jax.engine.kernel import with_kernel
 from uedas_jax.engine.parts import Part, Sink
+from uedas_jax.user_code.fingerprints import equations
 
 FINAL = ue.Record(final_frequencies=True)
 
 
 def lowered(algorithm, problem, backend, platform, record=FINAL, width=None):
-    cell, device = ue.Cell(algorithm, problem, 1), StandIn(2**36)
+    with jax.enable_x64(bool(record.measures) or problem.scorer.x64):
+        return (
+            traced(algorithm, problem, backend, record, width).lower(lowering_platforms=(platform,)).as_text()
+        )
+
+
+def traced(algorithm, problem, backend, record, width, stop_when=None):
+    cell, device = ue.Cell(algorithm, problem, 1, stop_when=stop_when), StandIn(2**36)
     program, parts = program_for(cell, record, device), {0: Part.whole(cell, record)}
     batch, width = CellGroup(program, parts, Sink()).batch, width or program.tiling(device).widths[-1]
     if backend == "kernel":
         batch = dataclasses.replace(batch, program=with_kernel(program, batch.shared, width))
     with jax.enable_x64(program.x64):
-        return batch.executable(width, device).trace().lower(lowering_platforms=(platform,)).as_text()
+        return batch.executable(width, device).trace()
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -41,6 +49,22 @@ def test_the_xla_path_lowers_in_32_bit_integers_without_the_host(algorithm, prob
     text = lowered(algorithm, problem, "xla", platform, record)
     assert "callback" not in text
     assert not re.search(r"%\S+ = .*tensor<(\d+x)*(f\d+|u?i64)>\s*$", text, re.MULTILINE)
+
+
+CURVE = ue.Record(measures={"curve": ue.Measure(lambda run: (1 - run.p).sum() + run.fitness[0], at=[10, 30])})
+
+
+def test_checkpoints_keep_the_kernel():
+    assert "mosaic_gpu" in lowered(ue.CGA(50), ue.OneMax(100), "kernel", "cuda", CURVE, width=1024)
+
+
+@pytest.mark.parametrize("backend", ["xla", "kernel"])
+def test_no_loop_within_a_block_waits_for_the_host(backend):
+    """XLA waits at each turn of a loop whose length it does not know, and at each branch."""
+    event = (lambda run: run.p.min() < 0.1) if backend == "xla" else None
+    arguments = ue.CGA(50), ue.OneMax(100), backend, CURVE, 1024, event
+    names = [equation.primitive.name for equation in equations(traced(*arguments).jaxpr.jaxpr)]
+    assert names.count("while") == 1 and not {"cond", "pure_callback"} & set(names)
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
@@ -60,7 +84,7 @@ def test_tiles_are_sized_from_the_devices_memory():
         program_for(cell, record, device).tiling(device).widths[-1]
         for device in (StandIn(2**32), StandIn(2**36))
     )
-    assert large == 16 * small and small * record.bytes_per_run(1000) < 2**30
+    assert large == 16 * small and small * 8 * 100 * 1000 < 2**30
 
 
 @pytest.mark.parametrize("n", [8, 50, 100, 128, 1000])

@@ -66,6 +66,10 @@ class TracedMethods:
         return [method for method in (self.init, self.sample, self.update) if method]
 
     @property
+    def memory_form(self) -> Memory:
+        return jax.tree.unflatten(jax.tree.structure(self.init.function.results), self.memory)
+
+    @property
     def fingerprint(self) -> bytes:
         return digest(method.function.fingerprint(method.constants) for method in self.all)
 

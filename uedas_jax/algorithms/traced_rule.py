@@ -23,7 +23,7 @@ from uedas_jax.user_code.tracing import as_key, is_key
 
 _EXACT_BITS = 53
 # Each of these gives the same bits in a tile of any width. A product might be fused with a sum.
-_EXACT_OPERATIONS = {
+EXACT_OPERATIONS = {
     *("add", "sub", "div", "neg", "abs", "sign", "min", "max", "clamp", "floor", "ceil", "round", "select_n"),
     *("convert_element_type", "reduce_max", "reduce_min", "sort", "gather", "iota", "pad", "rev", "copy"),
     *("broadcast_in_dim", "reshape", "squeeze", "transpose", "concatenate", "split", "stack", "unstack"),
@@ -40,6 +40,13 @@ def as_numbers(values: dict[str, float]) -> dict[str, int]:
 def _double(numbers: Numbers, name: str) -> jax.Array:
     low, high = numbers[f"{name} low"].astype(np.uint32), numbers[f"{name} high"]
     return lax.bitcast_convert_type(high.astype(np.int64) << 32 | low.astype(np.int64), np.float64)
+
+
+def as_double(score: jax.Array, digit_bits: int) -> jax.Array:
+    value = score[:, -1].astype(np.float64)
+    for digit in reversed(range(score.shape[-2] - 1)):
+        value = value * 2.0**digit_bits + score[:, digit]
+    return value
 
 
 def fitness_scale(problem: Problem) -> dict[str, float]:
@@ -71,7 +78,7 @@ class TracedRule(Rule):
             stays_converged=stays_converged,
             failure="`update` gave a frequency that is NaN",
             x64=True,
-            is_floating=any(function.float_operations - _EXACT_OPERATIONS for function in functions),
+            is_floating=any(function.float_operations - EXACT_OPERATIONS for function in functions),
             scratch_bytes=2 * (remembered + max(function.largest_intermediate for function in functions)),
         )
 
@@ -90,7 +97,7 @@ class TracedRule(Rule):
         if self.methods.sample is None:
             return super().sample(frequencies, memory, numbers, stream, only_compared)
         layout = stream.layout
-        given = _probabilities(layout, frequencies), self._restored(memory), _key(stream, 0)
+        given = _probabilities(layout, frequencies), self.restored(memory), _key(stream, 0)
         bits, are_not_bits = self._for_each_run(self.methods.sampled, numbers, frequencies.shape[-1], *given)
         return Drawn(packed(layout, bits), are_not_bits)
 
@@ -99,7 +106,7 @@ class TracedRule(Rule):
         assert stream is not None
         fitness, is_ranked = layout.keep(self._fitness(samples, numbers))
         x = layout.unpack(samples.words).astype(np.int8)
-        given = _probabilities(layout, frequencies), self._restored(memory), x, fitness, _key(stream, 1)
+        given = _probabilities(layout, frequencies), self.restored(memory), x, fitness, _key(stream, 1)
         new, memory = self._for_each_run(self.methods.updated, numbers, slots, *given)
         moved, is_nan = (
             _stepped(stream, frequencies, new) if isinstance(new, Steps) else _rounded(stream, new)
@@ -121,7 +128,7 @@ class TracedRule(Rule):
 
         return list(map(stored, jax.tree.leaves(memory), self.methods.memory))
 
-    def _restored(self, memory: list[jax.Array]) -> list[jax.Array]:
+    def restored(self, memory: list[jax.Array]) -> list[jax.Array]:
         forms = zip(memory, self.methods.memory, strict=True)
         return [as_key(leaf.swapaxes(-1, -2)) if is_key(form) else leaf for leaf, form in forms]
 
@@ -134,10 +141,7 @@ class TracedRule(Rule):
             if not self.ordinal:
                 raise InputError(NEEDS_RANKS)
             return _ranks(score), ~never
-        value = score[:, -1].astype(np.float64)
-        for digit in reversed(range(score.shape[-2] - 1)):
-            value = value * 2.0**bits + score[:, digit]
-        value = value * 2.0 ** (bits * (whole_digits - score.shape[-2]))
+        value = as_double(score, bits) * 2.0 ** (bits * (whole_digits - score.shape[-2]))
         if "offset low" in numbers:
             offset, numerator, denominator = (
                 _double(numbers, name) for name in ("offset", "numerator", "denominator")

@@ -18,7 +18,7 @@ from uedas_jax.checks import InputError
 from uedas_jax.engine import kernel
 from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
-from uedas_jax.engine.jobs import program_for
+from uedas_jax.engine.jobs import program_for, tables_for
 from uedas_jax.engine.parts import Fields, Parts, Relay, Sink, Work
 from uedas_jax.engine.verification import Request, verification
 from uedas_jax.results import ranges
@@ -62,7 +62,8 @@ class Router:
         workers = worker_devices(self._devices)
         for index, part in parts.items():
             program = program_for(part.cell, part.record, workers[0])
-            groups[program, part.cell.problem, part.cell.algorithm.initial, part.record][index] = part
+            tables = b"".join(values.tobytes() for table in tables_for(program, part) for values in table)
+            groups[program, part.cell.problem, part.cell.algorithm.initial, tables][index] = part
         for (program, *_), alike in groups.items():
             if sink.stop.is_set():
                 return
@@ -119,6 +120,7 @@ class Router:
 def _needs_host(program: EdaProgram, device: jax.Device) -> bool:
     """A TPU's float64 is not IEEE's."""
     needs_doubles = program.x64 and (program.stepper.rule.is_scheduled or program.is_floating)
+    needs_doubles |= any(recorder.reading for recorder in program.recorders)
     return program.stepper.scorer.on_host or (device.platform == "tpu" and needs_doubles)
 
 

@@ -39,11 +39,15 @@ class CellGroup:
         self.program, self.sink, self.stop, self.keeps_states = program, sink, sink.stop, sink.keeps_states
         first = next(iter(parts.values()))
         self._samples, shared = first.cell.samples, shared_for(program, first, sink.stop)
-        example = example_rows(program, JobTable([first.cell], [first.runs]).jobs(np.arange(1)), shared)
+        example = example_rows(
+            program, JobTable(program, [first.cell], [first.runs]).jobs(np.arange(1)), shared
+        )
         saved = _saved_states(parts, sink, form_of(example))
         resumed = [_Span(index, parts[index].cell, ranges.ranges_of(saved[index].numbers)) for index in saved]
         self._spans = resumed + _fresh_spans(parts, {span.part: span.runs for span in resumed})
-        self._table = JobTable([span.cell for span in self._spans], [span.runs for span in self._spans])
+        self._table = JobTable(
+            program, [span.cell for span in self._spans], [span.runs for span in self._spans]
+        )
         self._parts, self._part_places = np.unique([span.part for span in self._spans], return_inverse=True)
         self._limits = np.array([_last_iteration(span.cell) for span in self._spans])
         long_limits = self._limits[self._limits >= MIN_KEPT_STEPS].tolist()

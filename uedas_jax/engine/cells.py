@@ -1,12 +1,16 @@
 """A request for runs, checked and with its defaults filled in. This needs no JAX."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field, replace
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.rule import Rule
+from uedas_jax.algorithms.smart_restart import SmartRestart, Stage
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION
+from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.problems.base import Problem
+from uedas_jax.results.record import RunFunction, check_function
 
 STOPPING_RULES = ("converged", "optimum", "budget")
 BACKENDS = ("auto", "xla", "kernel")
@@ -31,6 +35,8 @@ class Cell:
     first_run: int = 0
     stop: str | None = None
     max_evaluations: int | None = None
+    stop_when: RunFunction | None = None
+    stage: Stage | None = field(default=None, kw_only=True)  # of a restart, if this is one
 
     def __post_init__(self) -> None:
         if not isinstance(self.algorithm, Algorithm):
@@ -43,6 +49,8 @@ class Cell:
             )
         if self.problem.is_dynamic:
             object.__setattr__(self, "algorithm", self.algorithm.for_dynamic_problem())
+        if self.stop_when is not None:
+            check_function("stop_when", self.stop_when)
         n, budget = self.problem.n, self.max_evaluations
         self.algorithm.numbers_for(self.problem)
         self.algorithm.initial_frequencies(n)
@@ -66,6 +74,34 @@ class Cell:
     def samples(self) -> int:
         """Evaluations in one iteration."""
         return self.rule.samples
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those of a restart that the budget pays for, the last perhaps in part."""
+        assert isinstance(self.algorithm, SmartRestart)
+        stages, budget = self.algorithm.stages(self.problem.n), self.max_evaluations or 0
+        return list(itertools.takewhile(lambda stage: stage.earlier_evaluations < budget, stages))
+
+    def in_stage(self, stage: Stage) -> "Cell":
+        budget = min(stage.evaluations, (self.max_evaluations or 0) - stage.earlier_evaluations)
+        return replace(self, algorithm=stage.algorithm, max_evaluations=budget, stage=stage)
+
+    @property
+    def own_seed(self) -> int:
+        """Each stage of a restart draws other numbers."""
+        return (
+            derived_seed(self.seed, f"stage {self.stage.number}")
+            if self.earlier_evaluations and self.stage
+            else self.seed
+        )
+
+    @property
+    def earlier_iterations(self) -> int:
+        return self.stage.earlier_iterations if self.stage else 0
+
+    @property
+    def earlier_evaluations(self) -> int:
+        return self.stage.earlier_evaluations if self.stage else 0
 
     def _stopping_rule(self) -> str:
         algorithm = self.algorithm

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from uedas_jax.algorithms.rule import Memory
 from uedas_jax.deferred import Array
-from uedas_jax.engine import tilings
+from uedas_jax.engine import checkpoints, tilings
 from uedas_jax.engine.limits import limit_words
-from uedas_jax.engine.recorders import Kept, Recorder
+from uedas_jax.engine.recorders import Kept, Recorder, Table
+from uedas_jax.engine.run_functions import Moment
+from uedas_jax.engine.series import Series
 from uedas_jax.engine.step import EPOCH, Fixed, Iteration, Moving, Stepper, StopCode, status_bits
 from uedas_jax.numerics.bits import GROUP, Layout, Values, resized
 from uedas_jax.numerics.sampling import RandomStream
@@ -25,6 +27,7 @@ from uedas_jax.scheduler.program import MAX_STEPS, Tiling
 from uedas_jax.xla.native import as_one_function, stored
 
 NO_HIT = -1
+EVENT = -1  # the status of a run that a recorder has ended, beside those of `StopCode`
 Column = TypeVar("Column")  # a number, or an array of them on the host or on a device
 _VECTOR_BYTES = 64
 # A job in the queue begins with the halves of its run's number and of its seed. In a tile its key does.
@@ -58,7 +61,7 @@ _FRESH = RunStatus(0, 0, StopCode.RUNNING.value, 0, 0, NO_HIT)
 class Shared(NamedTuple):
     data: Data
     initial: Array | NDArray  # per-locus frequencies
-    checkpoints: tuple[Array | NDArray, ...]  # a table for each recorder
+    tables: tuple[Table, ...]  # for each recorder
 
 
 class State(NamedTuple):
@@ -67,6 +70,7 @@ class State(NamedTuple):
     frequencies: Array
     memory: Memory
     records: tuple[Kept, ...]
+    curves: tuple[Series | None, ...] = ()  # for each recorder that has a `length`
 
 
 Block = tuple[Moving, tuple[Kept, ...]]  # what changes within a block: the runs, and what recorders keep
@@ -91,26 +95,36 @@ class EdaProgram:
     number_names: tuple[str, ...]  # the algorithm's columns of a job
     judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
     recorders: tuple[Recorder, ...]
+    stride: int  # on an accelerator, it divides the steps between checkpoints
     backend: ClassVar[str] = "xla"
 
     @property
     def is_floating(self) -> bool:
         """Otherwise its runs are the same on every device."""
-        return self.stepper.rule.is_floating or self.stepper.scorer.is_floating
+        readings = (recorder.reading for recorder in self.recorders if recorder.applies_in_the_loop)
+        return any(part and part.is_floating for part in (self.stepper.rule, self.stepper.scorer, *readings))
+
+    @property
+    def steps_in_x64(self) -> bool:
+        return self.stepper.rule.x64 or self.stepper.scorer.x64
 
     @property
     def x64(self) -> bool:
-        return self.stepper.rule.x64 or self.stepper.scorer.x64
+        return self.steps_in_x64 or any(recorder.reading for recorder in self.recorders)
 
     @property
     def _may_be_native(self) -> bool:
         """Users' functions and recorders may do what a native function cannot; unpacking is slow in one."""
-        is_plain = not (self.x64 or self.stepper.scorer.scratch_bytes)
-        return self.layout.on_cpu and is_plain and not any(recorder.watches for recorder in self.recorders)
+        is_plain = not (self.steps_in_x64 or self.stepper.scorer.scratch_bytes)
+        return (
+            self.layout.on_cpu
+            and is_plain
+            and all(each.may_be_native for each in self.recorders if each.watches)
+        )
 
     def tiling(self, device: jax.Device) -> Tiling:
         buffer_bytes = sum(recorder.buffer_bytes(self.layout) for recorder in self.recorders)
-        tiling = tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, device)
+        tiling = tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, self.is_floating, device)
         return dataclasses.replace(tiling, calls_python=self.stepper.scorer.on_host)
 
     @property
@@ -124,7 +138,8 @@ class EdaProgram:
         job = self.layout.keep(jnp.concatenate([key, columns[RUN_COLUMNS:]]))
         run_status = jnp.broadcast_to(np.array(_FRESH, np.int32)[:, None], (len(_FRESH), len(jobs)))
         moving, records = self.begin(self.layout, shared, self._fixed(job, RunStatus(*run_status)))
-        return State(job, run_status, moving.frequencies, moving.memory, records)
+        state = State(job, run_status, moving.frequencies, moving.memory, records)
+        return state._replace(curves=checkpoints.empty_curves(self, state, shared))
 
     def begin(self, layout: Layout, shared: Shared, fixed: Fixed) -> Block:
         """Runs that have taken no step, in this layout."""
@@ -139,10 +154,28 @@ class EdaProgram:
         return moving, tuple(recorder.start(example) for recorder in self.recorders)
 
     def advance(self, state: State, shared: Shared, steps: int | Array) -> State:
+        if any(state.curves):
+            return checkpoints.in_legs(self, state, shared, steps)
+        return self.leg(state, shared, steps)
+
+    def moment(self, state: State) -> Moment:
+        status, numbers = RunStatus(*state.run_status), self._numbers(state.job)
+        return Moment(
+            self.stepper.rule,
+            self.layout,
+            numbers,
+            state.frequencies,
+            state.memory,
+            status.epoch,
+            status.clock,
+        )
+
+    def leg(self, state: State, shared: Shared, steps: int | Array, ahead: Array | None = None) -> State:
+        """`steps` iterations, of which each run takes at most its own steps `ahead`."""
         was, bits = RunStatus(*state.run_status), status_bits(self.stepper.rule)
         if (most := 2 ** (31 - bits) - 1) < MAX_STEPS:
             steps = min(steps, most) if isinstance(steps, int) else jnp.minimum(steps, most)
-        fixed = self.layout.keep(self._fixed(state.job, was))
+        fixed = self.layout.keep(self._fixed(state.job, was, ahead))
         moving = Moving(state.frequencies, state.memory, jnp.zeros_like(was.clock))
         moving, records = self.repeat(steps, shared, fixed, (moving, state.records))
 
@@ -159,18 +192,29 @@ class EdaProgram:
                 now.status - StopCode.HIT.value,
             )
             now = _either(now.status >= StopCode.HIT.value, noted, now)
+        if (has_ended := self._has_ended(records)) is not None:
+            is_event = has_ended & (now.status == StopCode.RUNNING.value)
+            now = now._replace(status=jnp.where(is_event, EVENT, now.status))
         settings, is_running = _settings(state.job), now.status == StopCode.RUNNING.value
         is_spent = is_running & (now.epoch == settings.last_epoch) & (now.clock == settings.last_clock)
         now = _either(is_running & (now.clock == EPOCH), now._replace(epoch=now.epoch + 1, clock=0), now)
         now = now._replace(status=jnp.where(is_spent, StopCode.BUDGET.value, now.status))
-        return State(state.job, jnp.stack(now), moving.frequencies, moving.memory, records)
+        return State(state.job, jnp.stack(now), moving.frequencies, moving.memory, records, state.curves)
+
+    def _has_ended(self, records: tuple[Kept, ...]) -> Array | None:
+        """Only the last recorder may end runs."""
+        return self.recorders[-1].has_ended(records[-1]) if self.recorders else None
 
     def iterate(self, layout: Layout, shared: Shared, fixed: Fixed, step: Array, block: Block) -> Block:
         iteration = self.stepper.iterate(layout, shared.data, fixed, step, block[0])
-        watching = zip(self.recorders, block[1], shared.checkpoints, strict=True)
-        return iteration.after, tuple(
-            recorder.observe(kept, iteration, jnp.asarray(at)) for recorder, kept, at in watching
-        )
+        watching, after = zip(self.recorders, block[1], shared.tables, strict=True), iteration.after
+        records = tuple(recorder.observe(kept, iteration, table) for recorder, kept, table in watching)
+        if (has_ended := self._has_ended(records)) is not None:
+            pauses = has_ended & (iteration.evaluated > 0) & (after.stop == 0)
+            after = after._replace(
+                stop=jnp.where(pauses, step + 1 << status_bits(iteration.rule), after.stop)
+            )
+        return after, records
 
     def repeat(self, steps: int | Array, shared: Shared, fixed: Fixed, block: Block) -> Block:
         """`steps` iterations. This is the part that a kernel replaces."""
@@ -204,23 +248,31 @@ class EdaProgram:
             words = layout.keep(limit_words(rule, state.frequencies, numbers))
             limit = Samples(words, self.stepper.scorer, shared.data, layout)
             columns = jnp.concatenate([columns, self.stepper.scorer.is_optimal(limit).astype(np.int32)])
-        watching, scaled = (
-            zip(self.recorders, state.records, strict=True),
-            rule.per_locus(layout, state.frequencies),
-        )
-        return columns.T, tuple(recorder.report(kept, rule, scaled, numbers) for recorder, kept in watching)
+        reports, moment = [], self.moment(state)
+        for recorder, kept, table, curve in zip(
+            self.recorders, state.records, shared.tables, state.curves, strict=True
+        ):
+            last = recorder.report(kept, moment, table)
+            reports.append(curve.report(last) if curve else last)
+        return columns.T, tuple(reports)
 
-    def _fixed(self, job: Array, run_status: RunStatus[Array]) -> Fixed:
+    def _fixed(self, job: Array, run_status: RunStatus[Array], ahead: Array | None = None) -> Fixed:
         settings = _settings(job)
         is_last_epoch = run_status.epoch == settings.last_epoch
         allowed = jnp.where(is_last_epoch, settings.last_clock, EPOCH) - run_status.clock
+        last_samples = jnp.where(is_last_epoch, settings.last_samples, self.stepper.rule.samples)
+        key = settings.key_low.astype(np.uint32), settings.key_high.astype(np.uint32)
+        if ahead is not None:
+            last = RandomStream(self.layout, key, (run_status.clock + ahead - 1, run_status.epoch))
+            due = self.stepper.rule.samples_due(last)
+            allowed, last_samples = jnp.minimum(ahead, allowed), jnp.where(ahead < allowed, due, last_samples)
         return Fixed(
-            key=(settings.key_low.astype(np.uint32), settings.key_high.astype(np.uint32)),
+            key=key,
             numbers=self._numbers(job),
             epoch=run_status.epoch,
             clock=run_status.clock,
             allowed=jnp.where(run_status.status == StopCode.RUNNING.value, allowed, 0),
-            last_samples=jnp.where(is_last_epoch, settings.last_samples, self.stepper.rule.samples),
+            last_samples=last_samples,
             seeking=(run_status.hit_sample == NO_HIT).astype(np.int32),
         )
 

@@ -1,6 +1,7 @@
 """From cells to the arrays that an `EdaProgram` reads, and from its reports to results."""
 
 import itertools
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +10,22 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.eda_program import KEY_COLUMNS, NO_HIT, RUN_COLUMNS, EdaProgram, RunStatus, Shared
+from uedas_jax.engine.eda_program import (
+    EVENT,
+    KEY_COLUMNS,
+    NO_HIT,
+    RUN_COLUMNS,
+    EdaProgram,
+    RunStatus,
+    Shared,
+)
 from uedas_jax.engine.limits import LimitJudge
 from uedas_jax.engine.parts import Fields, Part
-from uedas_jax.engine.recorders import recorders_for
+from uedas_jax.engine.recorders import Table
+from uedas_jax.engine.recording import recorders_for
+from uedas_jax.engine.run_functions import SCALE
+from uedas_jax.engine.series import completed
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
 from uedas_jax.numerics.bits import Layout, to_loci
 from uedas_jax.numerics.fixed_point import ONE
@@ -24,15 +35,14 @@ from uedas_jax.results.margins import are_optimal
 from uedas_jax.results.ranges import Ranges
 from uedas_jax.results.record import Record
 
-_CONVERGED, _OPTIMUM, _BUDGET = (np.int8(STOP_REASONS.index(x)) for x in ("converged", "optimum", "budget"))
+_CONVERGED, _OPTIMUM, _BUDGET, _EVENT = np.arange(len(STOP_REASONS), dtype=np.int8)
+_STRIDES = math.lcm(*range(1, 17))  # a block on an accelerator is no longer
 
 
 def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
     algorithm, problem, rule = cell.algorithm, cell.problem, cell.rule
-    if record.border_hits and not rule.bordered:
-        raise InputError(
-            'border hits can be recorded only for an algorithm with borders, such as border="1/n"'
-        )
+    layout = Layout(problem.n, on_cpu=device.platform == "cpu")
+    recorders = recorders_for(record, cell, layout.on_cpu)
     is_known, until_converged = problem.knows_optimum, cell.stop == "converged"
     stepper = Stepper(
         rule,
@@ -41,33 +51,35 @@ def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
         stops_at_hit=cell.stop == "optimum",
         stops_converged=until_converged
         or (cell.stop == "optimum" and not rule.bordered and rule.stays_converged),
-        shows_samples=record.best,
+        shows_samples=any(recorder.reads_samples for recorder in recorders),
     )
-    layout = Layout(problem.n, on_cpu=device.platform == "cpu")
     judges_limit = is_known and until_converged
-    return EdaProgram(
-        stepper,
-        layout,
-        number_names=tuple(algorithm.numbers_for(problem)),
-        judges_limit=judges_limit and not problem.scorer.on_host,
-        recorders=recorders_for(record, layout, rule)
-        + ((LimitJudge(),) if judges_limit and problem.scorer.on_host else ()),
-    )
+    if judges_limit and problem.scorer.on_host:
+        recorders, judges_limit = (LimitJudge("success"), *recorders), False
+    numbers = [*algorithm.numbers_for(problem)]
+    if any(recorder.reading and recorder.reading.is_counted for recorder in recorders):
+        numbers.append(SCALE)
+    clocks = () if layout.on_cpu else [c for each in recorders for c in each.checkpoints(record)]
+    stride = math.gcd(_STRIDES, *np.diff(clocks).tolist())
+    return EdaProgram(stepper, layout, tuple(numbers), judges_limit, recorders, stride)
 
 
 def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared:
     algorithm, problem = part.cell.algorithm, part.cell.problem
     initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
-    checkpoints = tuple(recorder.checkpoints(part.record, part.cell.rule) for recorder in program.recorders)
     data = problem.data | heeding(stop) if problem.scorer.on_host else problem.data
-    return Shared(data, to_loci(initial), checkpoints)
+    return Shared(data, to_loci(initial), tables_for(program, part))
+
+
+def tables_for(program: EdaProgram, part: Part) -> tuple[Table, ...]:
+    return tuple(recorder.table(part.record, part.cell) for recorder in program.recorders)
 
 
 class JobTable:
     """Numbers the runs of several spans consecutively, as jobs."""
 
-    def __init__(self, cells: list[Cell], runs: list[Ranges]) -> None:
-        self._settings = np.array(list(map(_settings, cells)), np.int32)
+    def __init__(self, program: EdaProgram, cells: list[Cell], runs: list[Ranges]) -> None:
+        self._settings = np.array([_settings(program, cell) for cell in cells], np.int32)
         ranges, counts = np.concatenate(runs), list(map(len, runs))
         self._range_ends = np.cumsum(ranges[:, 1] - ranges[:, 0])
         self._range_spans = np.arange(len(counts)).repeat(counts)
@@ -108,14 +120,20 @@ class JobTable:
             yield spans[order[start]], order[start:end], runs[order[start:end]]
 
 
-def _settings(cell: Cell) -> list[int]:
+def _settings(program: EdaProgram, cell: Cell) -> list[int]:
     """A job whose run number is yet to be filled in."""
     assert cell.max_evaluations is not None
     full_iterations, last_sample = map(int, cell.rule.place_of(cell.max_evaluations))
     epoch, clock = divmod(full_iterations, EPOCH)
-    run_and_seed = np.array([0, cell.seed], "<u8").view("<i4").tolist()
-    numbers = cell.algorithm.numbers_for(cell.problem)
-    return [*run_and_seed, epoch, clock + 1, last_sample + 1, *numbers.values()]
+    run_and_seed = np.array([0, cell.own_seed], "<u8").view("<i4").tolist()
+    numbers = cell.algorithm.numbers_for(cell.problem) | {SCALE: cell.algorithm.frequency_scale}
+    return [
+        *run_and_seed,
+        epoch,
+        clock + 1,
+        last_sample + 1,
+        *(numbers[name] for name in program.number_names),
+    ]
 
 
 def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fields:
@@ -126,6 +144,8 @@ def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fiel
     iterations = outcome.epoch.astype(np.int64) * EPOCH + outcome.clock
     evaluations = np.minimum(rule.evaluations_in(iterations), cell.max_evaluations or 0)
     codes, fields = np.where(status == StopCode.BUDGET.value, _BUDGET, _CONVERGED), {}
+    if cell.stop_when is not None:
+        codes = np.where(status == EVENT, _EVENT, codes)
     if program.judges_limit:
         fields["success"] = are_optimal(np.where(status == StopCode.CONVERGED.value, reports[0][:, -1], 0))
     if program.stepper.seeks_optimum:
@@ -137,6 +157,6 @@ def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fiel
         else:
             fields["evaluations_to_optimum"] = until_hit
     for recorder, report in zip(program.recorders, reports[1], strict=True):
-        fields |= recorder.decode(report, cell)
+        fields |= recorder.decode(completed(*report) if recorder.length else report, cell)
     iterations = np.maximum(iterations - rule.warm_up, 0) if rule.warm_up else iterations
     return fields | {"iterations": iterations, "evaluations": evaluations, "stop_codes": codes}

@@ -17,8 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from uedas_jax.engine.checkpoints import at_checkpoints
 from uedas_jax.engine.eda_program import Block, EdaProgram, RunStatus, Shared, State
-from uedas_jax.engine.series import NEVER, Series
+from uedas_jax.engine.series import Series
 from uedas_jax.engine.step import Fixed
 from uedas_jax.numerics.bits import GROUP, Layout, Values, resized
 from uedas_jax.scheduler.devices import DeviceFailure
@@ -155,19 +156,19 @@ class KernelProgram(EdaProgram):
         return Tiling((self.width,), refill_cost=16)
 
     def advance(self, state: State, shared: Shared, steps: int | Array) -> State:
-        """XLA takes the iteration of a checkpoint, and the kernel those between."""
+        """Each run goes as far as its next checkpoint. XLA takes an iteration that has one within it."""
+        if any(state.curves):
+            state, ahead = at_checkpoints(self, state, shared)
+            steps = jnp.minimum(steps, ahead)
         if not any(map(_is_series, jax.tree.leaves(state.records, _is_series))):
-            return super().advance(state, shared, steps)
+            return self.leg(state, shared, steps)
         plain = EdaProgram(*(getattr(self, field.name) for field in dataclasses.fields(EdaProgram)))
-        stepped = plain.advance(state, shared, 1)
-        state = jax.tree.map(functools.partial(jnp.where, steps > 0), stepped, state)
+        state = plain.leg(state, shared, 1, jnp.broadcast_to(jnp.minimum(steps, 1), self.width))
         status, steps = RunStatus(*state.run_status), jnp.maximum(steps - 1, 0)
-        for kept, table in zip(state.records, shared.checkpoints, strict=True):
+        for kept, table in zip(state.records, shared.tables, strict=True):
             for series in filter(_is_series, jax.tree.leaves(kept, _is_series)):
-                clock = series.next_clock(jnp.asarray(table[0]))
-                is_ahead = (clock != NEVER) & (status.epoch == 0)
-                steps = jnp.where(is_ahead, jnp.clip(clock - status.clock, 0, steps), steps)
-        return super().advance(state, shared, steps)
+                steps = jnp.minimum(steps, series.steps_ahead(table.clocks, status.epoch, status.clock))
+        return self.leg(state, shared, steps)
 
     def repeat(self, steps: int | Array, shared: Shared, fixed: Fixed, block: Block) -> Block:
         lanes, slots = self.loop.lanes, len(fixed.clock)
@@ -193,7 +194,8 @@ class KernelProgram(EdaProgram):
             (changing, _Unchanging(by_thread(last), lane, jax.tree.map(by_thread, fixed)))
         )
         registers = jnp.concatenate([part.astype(np.int32) for part in parts]).reshape(-1, slots * lanes)
-        results = self._run(registers)[2:].reshape(-1, slots, lanes)
+        with jax.enable_x64(False):
+            results = self._run(registers)[2:].reshape(-1, slots, lanes)
         rows = jnp.split(results, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
         moved = jax.tree.unflatten(structure, map(by_run, rows, leaves, self.shapes))
         return jax.tree.map(lambda old, new: old if new is None else new, block, moved, is_leaf=_is_series)
@@ -233,7 +235,10 @@ def obstacle(program: EdaProgram, device: jax.Device) -> str | None:
     needs = {
         "the cGA, PBIL, UMDA or MMAS without a schedule": rule.fits_any_layout and not rule.x64,
         "a built-in problem other than DynamicBinVal": program.stepper.scorer.fits_any_layout,
-        "no floating-point code of your own": not program.x64,
+        "no floating-point code of your own": not program.steps_in_x64,
+        "measures at checkpoints or at the end only, and no stop_when": not any(
+            recorder.applies_in_the_loop for recorder in program.recorders
+        ),
         f"at most {MAX_SAMPLES} samples an iteration": rule.samples <= MAX_SAMPLES,
     }
     return next((need for need, is_met in needs.items() if not is_met), None)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from uedas_jax.algorithms.rule import Numbers, Rule
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.recorders import Recorder
+from uedas_jax.engine.recorders import Recorder, Table
 from uedas_jax.engine.step import Iteration, StopCode, status_bits
 from uedas_jax.numerics.bits import GROUP
 from uedas_jax.numerics.fixed_point import HALF
@@ -28,10 +28,12 @@ def limit_words(rule: Rule, frequencies: jax.Array, numbers: Numbers) -> jax.Arr
 class LimitJudge(Recorder):
     """The limit is nearly always among the last samples, whose fitness is known."""
 
+    watches = True
+
     def start(self, iteration: Iteration) -> jax.Array:
         return jnp.zeros_like(iteration.clock, np.int8)
 
-    def observe(self, kept: jax.Array, iteration: Iteration, checkpoints: jax.Array) -> jax.Array:
+    def observe(self, kept: jax.Array, iteration: Iteration, table: Table) -> jax.Array:
         samples, status = iteration.samples, iteration.after.stop & 2 ** status_bits(iteration.rule) - 1
         has_converged = (iteration.evaluated > 0) & (status == StopCode.CONVERGED.value)
         limit = limit_words(iteration.rule, iteration.after.frequencies, iteration.fixed.numbers)
@@ -43,9 +45,6 @@ class LimitJudge(Recorder):
         seen = jnp.where(is_limit, samples.scorer.is_optimal(samples), 0)
         known = jnp.where(seen.max(0) > 0, 1, seen.min(0))
         return jnp.where(has_converged, jnp.where(is_unseen, judged, known), kept)
-
-    def report(self, kept: jax.Array, rule: Rule, frequencies: jax.Array, numbers: Numbers) -> jax.Array:
-        return kept
 
     def decode(self, report: NDArray, cell: Cell) -> dict[str, NDArray]:
         return {"success": are_optimal(report)}

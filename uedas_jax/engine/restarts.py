@@ -4,17 +4,15 @@ Stages end at the same evaluation in every run, and UMDA's differ in shape, so t
 A run that waits for a stage is a saved state: its results so far, with the stage's number for its steps.
 """
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.algorithms.smart_restart import SmartRestart, Stage
 from uedas_jax.engine.backends import Router
 from uedas_jax.engine.parts import Fields, Part, Parts, Relay, Sink, Work
-from uedas_jax.engine.stages import joined, record_for
-from uedas_jax.numerics.streams import derived_seed
+from uedas_jax.engine.recording import result_bytes
+from uedas_jax.engine.stages import joined
 from uedas_jax.results import ranges
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.scheduler.saved import States, furthest
@@ -35,7 +33,7 @@ def _portions(parts: Parts) -> Iterator[Parts]:
     """As many runs at a time as may wait between stages."""
     portion, room = Parts(), _MAX_WAITING_BYTES
     for index, part in parts.items():
-        run_bytes = 32 + part.record.bytes_per_run(part.cell.problem.n)
+        run_bytes = 32 + sum(result_bytes(part.record, part.cell).values())
         runs, most = ranges.runs_in(part.runs), max(_MAX_WAITING_BYTES // run_bytes, 64)
         for own in np.split(runs, range(most, len(runs), most)):
             if index in portion or len(own) * run_bytes > room:
@@ -45,24 +43,13 @@ def _portions(parts: Parts) -> Iterator[Parts]:
     yield portion
 
 
-def stages_of(part: Part) -> list[Stage]:
-    """Those that the budget pays for, the last perhaps in part."""
-    restart, stages = part.cell.algorithm, []
-    assert isinstance(restart, SmartRestart) and part.cell.max_evaluations
-    for stage in restart.stages(part.cell.problem.n):
-        if stage.earlier_evaluations >= part.cell.max_evaluations:
-            break
-        stages.append(stage)
-    return stages
-
-
 class _Stages(Relay):
     """Takes the runs of each part's present stage, and gives the sink those that end there."""
 
     def __init__(self, parts: Parts, sink: Sink) -> None:
         super().__init__(sink)
         self._parts, self._number = parts, -1
-        self._stages = {index: stages_of(part) for index, part in parts.items()}
+        self._stages = {index: part.cell.stages for index, part in parts.items()}
         self._waiting = {i: [sink.saved(i, _WAITING, len(self._stages[i]))] for i in parts}
         self._entered: dict[int, States | None] = {}  # what the runs of the present stage brought along
         self._left = {index: ranges.count(part.runs) for index, part in parts.items()}
@@ -74,19 +61,10 @@ class _Stages(Relay):
             self._number += 1
             for index, part in self._parts.items():
                 if self._left[index] and len(runs := self._enter(index, part)):
-                    stage = self._stages[index][self._number]
-                    seed = (
-                        derived_seed(part.cell.seed, f"stage {stage.number}")
-                        if stage.number
-                        else part.cell.seed
+                    found[index] = Part(
+                        part.cell.in_stage(self._stages[index][self._number]), runs, part.record
                     )
-                    changes = {
-                        "algorithm": stage.algorithm,
-                        "seed": seed,
-                        "max_evaluations": self._budget(index),
-                    }
-                    cell = dataclasses.replace(part.cell, **changes)  # type: ignore[arg-type]
-                    found[index] = Part(cell, runs, record_for(stage, part.record))
+        self._present = found
         return found
 
     def _enter(self, index: int, part: Part) -> ranges.Ranges:
@@ -98,12 +76,6 @@ class _Stages(Relay):
         if not self._number:
             return ranges.without(part.runs, ranges.ranges_of(waiting.numbers))
         return ranges.ranges_of(entered.numbers)
-
-    def _budget(self, index: int) -> int:
-        stage = self._stages[index][self._number]
-        return min(
-            stage.evaluations, (self._parts[index].cell.max_evaluations or 0) - stage.earlier_evaluations
-        )
 
     def _stages_ahead(self, part: int) -> int:
         return len(self._stages[part]) - 1 - self._number
@@ -121,9 +93,8 @@ class _Stages(Relay):
     def finished(self, part: int, runs: NDArray, fields: Fields) -> None:
         stage, entered = self._stages[part][self._number], self._entered.get(part)
         earlier = entered.only(entered.numbers.searchsorted(runs)) if entered and stage.number else None
-        fields = joined(
-            stage, self._budget(part), self._parts[part].record, fields, earlier.columns if earlier else {}
-        )
+        cell, _, record = self._present[part]
+        fields = joined(cell, record, fields, earlier.columns if earlier else {})
         results = States(_WAITING, runs, np.full(len(runs), stage.number + 1), fields)
         has_failed = fields["stop_codes"] == STOP_REASONS.index("budget")
         if self._stages_ahead(part):

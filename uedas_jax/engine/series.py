@@ -8,8 +8,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from uedas_jax.engine.step import Iteration
-from uedas_jax.scheduler.program import RecordBuffer
+from uedas_jax.scheduler.program import MAX_STEPS, RecordBuffer
 
 NEVER = -1  # ends each table of checkpoints
 
@@ -33,20 +32,24 @@ class Series(NamedTuple):
         )
 
     def next_clock(self, clocks: Array) -> Array:
-        return clocks.at[self.filled].get(mode="clip")
+        return jnp.asarray(clocks).at[self.filled].get(mode="clip")
+
+    def steps_ahead(self, clocks: Array, epoch: Array, clock: Array) -> Array:
+        """Until each run's next checkpoint, or as many as a block can have."""
+        due = self.next_clock(clocks)
+        return jnp.where((due != NEVER) & (epoch == 0), jnp.clip(due - clock, 0, MAX_STEPS), MAX_STEPS)
 
     def extend(
-        self, iteration: Iteration, clocks: Array, value: Callable[[Array], Array], at_once: int = 1
+        self, clocks: Array, now: Array, value: Callable[[Array], Array], at_once: int | None
     ) -> "Series":
-        """Append `value(checkpoint)` for each checkpoint whose clock is that of this iteration.
+        """Append `value(checkpoint)` for each checkpoint whose clock is `now`, which may be below NEVER.
 
         An accelerator would wait for the host to decide whether any is due, so it tries `at_once` times.
         """
-        is_timed = (iteration.evaluated > 0) & (iteration.fixed.epoch == 0)
         slots, length = self.buffer.rows.shape[:2]
 
         def is_due(series: Series) -> Array:
-            return is_timed & (series.next_clock(clocks) == iteration.clock)
+            return series.next_clock(clocks) == now
 
         def append(series: Series) -> Series:
             due = is_due(series)
@@ -54,12 +57,17 @@ class Series(NamedTuple):
             rows = place.set(slots_first(value(series.filled)), mode="drop", unique_indices=True)
             return Series(RecordBuffer(rows), series.filled + due.astype(np.int32))
 
-        if not iteration.samples.layout.on_cpu:
+        if at_once is not None:
             return lax.fori_loop(0, at_once, lambda _, series: append(series), self)
         return lax.while_loop(lambda series: is_due(series).any(), append, self)
 
     def report(self, last: Array) -> tuple[Array, Array, Array]:
-        return self.buffer.rows, self.filled, slots_first(last)
+        return self.buffer.rows, self.filled, last
+
+
+def clock_if(is_timed: Array, epoch: Array, clock: Array) -> Array:
+    """The clock, or else one at which no checkpoint is due."""
+    return jnp.where(is_timed & (epoch == 0), clock, NEVER - 1)
 
 
 def completed(rows: NDArray, filled: NDArray, last: NDArray) -> NDArray:

@@ -15,9 +15,11 @@ from uedas_jax.engine.cells import BACKENDS, Cell
 from uedas_jax.engine.forecasts import outline_of
 from uedas_jax.engine.parts import Fields, Origin, Part, Parts, Sink, Work
 from uedas_jax.engine.progress import Meter
+from uedas_jax.engine.recording import frozen, frozen_events, result_bytes
 from uedas_jax.engine.restarts import run_restarts
 from uedas_jax.problems.base import Problem
-from uedas_jax.results.record import Record
+from uedas_jax.results.columns import with_measures
+from uedas_jax.results.record import Record, RunFunction, title_of
 from uedas_jax.results.runs import Runs, warn_of_cut_offs
 from uedas_jax.scheduler import Progress
 from uedas_jax.scheduler.devices import Devices
@@ -35,6 +37,7 @@ def simulate(
     first_run: int = 0,
     stop: str | None = None,
     max_evaluations: int | None = None,
+    stop_when: RunFunction | None = None,
     record: Record | None = None,
     backend: str = "auto",
     devices: Devices = None,
@@ -48,6 +51,7 @@ def simulate(
         first_run: The index of the first run; `first_run=k, runs=1` replays run k.
         stop: "converged" (the default without borders), "optimum" (the default with them) or "budget".
         max_evaluations: The budget of each run. See `default_budget` for the default.
+        stop_when: A function of a run, as for a `Measure`. The run ends once it is true, beside `stop`.
         record: What to keep besides the outcome.
         backend: "xla", or "kernel" for the GPU kernel. "auto" takes the fastest. The runs are the same.
         devices: JAX devices to use; all local ones by default.
@@ -56,7 +60,7 @@ def simulate(
     Example:
         >>> simulate(CGA(m=50), OneMax(100), runs=10_000, seed=0).summary()["success_rate"]
     """
-    cell = Cell(algorithm, problem, runs, seed, first_run, stop, max_evaluations)
+    cell = Cell(algorithm, problem, runs, seed, first_run, stop, max_evaluations, stop_when)
     results = simulate_cells(
         [cell], record=record, backend=backend, devices=devices, progress=progress, warn=False
     )
@@ -81,15 +85,11 @@ def simulate_cells(
     record = Record() if record is None else record
     if not isinstance(record, Record):
         raise InputError(f"record must be a Record, such as Record(best=True), not {record!r}")
-    needed = sum(cell.runs * record.bytes_per_run(cell.problem.n) for cell in cells)
-    if needed > MAX_RESULT_BYTES:
-        raise InputError(
-            f"the results would take {needed >> 30:,} GiB and the limit is {MAX_RESULT_BYTES >> 30} GiB; "
-            "ask for fewer runs or record less, or use a sweep, which writes to disk"
-        )
+    cells, traceable = frozen_events(cells), frozen(record)
+    _check_memory(cells, traceable)
     whole_number("the runs in one call", sum(cell.runs for cell in cells), 0, MAX_RUNS_A_CALL)
     sink = _Arrays(cells, progress)
-    run({index: Part.whole(cell, record) for index, cell in enumerate(cells)}, sink, backend, devices)
+    run({index: Part.whole(cell, traceable) for index, cell in enumerate(cells)}, sink, backend, devices)
     results = [sink.results(index, record) for index in range(len(cells))]
     # Floating-point runs that a failure has spread over two kinds of device are repeated on the second.
     for index, origins in sink.origins.items():
@@ -98,6 +98,18 @@ def simulate_cells(
     if warn:
         warn_of_cut_offs(results)
     return results
+
+
+def _check_memory(cells: Sequence[Cell], record: Record) -> None:
+    needed = collections.Counter[str]()
+    for cell in cells:
+        needed.update({name: cell.runs * size for name, size in result_bytes(record, cell).items()})
+    if needed.total() > MAX_RESULT_BYTES:
+        raise InputError(
+            f"the results would take {needed.total() >> 30:,} GiB, most for {needed.most_common(1)[0][0]}, "
+            f"and the limit is {MAX_RESULT_BYTES >> 30} GiB; ask for fewer runs, record less, reduce it "
+            "with a Measure, or use a sweep, which writes to disk"
+        )
 
 
 def run(parts: Parts, sink: Sink, backend: str = "auto", devices: Devices = None) -> None:
@@ -147,5 +159,6 @@ class _Arrays(Sink):
             backend="kernel" if any(origin.backend == "kernel" for origin in origins) else "xla",
             record=record,
             margins=cell.problem.margins,
-            **self._fields[part],
+            stop_when=None if cell.stop_when is None else title_of(cell.stop_when),
+            **with_measures(self._fields[part]),
         )

@@ -1,74 +1,40 @@
-"""What is recorded in one stage of a restart, and how the stages' results join."""
-
-import bisect
-import dataclasses
+"""How the results of the stages of a restart join."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from uedas_jax.algorithms.smart_restart import Stage
+from uedas_jax.engine.cells import Cell
 from uedas_jax.engine.parts import Fields
+from uedas_jax.engine.recording import recorders_for
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.record import Record
 
-_SERIES = {"frequencies": "frequencies_at", "variance": "variance_at", "best_so_far": "best_at"}
+_OPTIMUM, _BUDGET, _EVENT = (np.int8(STOP_REASONS.index(name)) for name in ("optimum", "budget", "event"))
 
 
-def record_for(stage: Stage, record: Record) -> Record:
-    """The checkpoints that are still ahead, and as many more as keep the shape, and so the program."""
-    changes = {}
-    for name in _SERIES.values():
-        if checkpoints := getattr(record, name):
-            passed = _passed(stage, record, name)
-            ahead = [checkpoint - _before(stage, name) for checkpoint in checkpoints[passed:]]
-            changes[name] = [*ahead, *(max(ahead[-1:], default=0) + 1 + np.arange(passed)).tolist()]
-    return dataclasses.replace(record, **changes)  # type: ignore[arg-type]
-
-
-def _passed(stage: Stage, record: Record, name: str) -> int:
-    return stage.number and bisect.bisect_right(getattr(record, name), _before(stage, name))
-
-
-def joined(stage: Stage, budget: int, record: Record, own: Fields, earlier: Fields) -> Fields:
-    """The results of runs up to the end of this stage, from its own and those of the stages before."""
-    count, stop_codes = len(own["stop_codes"]), own["stop_codes"]
+def joined(cell: Cell, record: Record, own: Fields, earlier: Fields) -> Fields:
+    """The results of runs up to the end of the stage `cell`, from its own and those of the stages before."""
+    stage, budget, count = cell.stage, cell.max_evaluations, len(own["stop_codes"])
+    assert stage and budget
+    is_hit = own["stop_codes"] == _OPTIMUM
+    has_ended = is_hit | (own.get("iterations_to_event", np.inf) < np.inf)
     # A run that has converged elsewhere would only repeat itself until the stage ends.
-    is_hit = stop_codes == STOP_REASONS.index("optimum")
-    iterations = -(-budget * stage.iterations // stage.evaluations)
+    iterations = np.where(has_ended, own["iterations"], -(-budget * stage.iterations // stage.evaluations))
+    recorders = recorders_for(record, cell)
+    for recorder in recorders:
+        own = recorder.idled(own, iterations - own["iterations"])
     fields = own | {
-        "stop_codes": np.where(is_hit, stop_codes, STOP_REASONS.index("budget")).astype(np.int8),
-        "iterations": stage.earlier_iterations + np.where(is_hit, own["iterations"], iterations),
-        "evaluations": stage.earlier_evaluations + np.where(is_hit, own["evaluations"], budget),
+        "stop_codes": np.select([is_hit, has_ended], [_OPTIMUM, _EVENT], _BUDGET),
+        "iterations": stage.earlier_iterations + iterations,
+        "evaluations": stage.earlier_evaluations + np.where(has_ended, own["evaluations"], budget),
         "stage": np.full(count, stage.number),
         "stage_size": np.full(count, float(stage.size)),
     }
     if not stage.number:
         return fields
-
-    def keep(is_kept: NDArray, *names: str) -> None:
-        for name in names:
-            fields[name] = np.where(is_kept, earlier[name].T, fields[name].T).T
-
     if "evaluations_to_optimum" in own:
         fields["evaluations_to_optimum"] = stage.earlier_evaluations + own["evaluations_to_optimum"]
-        keep(earlier["success"], "success", "evaluations_to_optimum", "stage", "stage_size")
-    if "best_fitness" in own:
-        fields["best_evaluation"] = stage.earlier_evaluations + own["best_evaluation"]
-        keep(
-            earlier["best_fitness"] >= own["best_fitness"],
-            "best_fitness",
-            "best_individual",
-            "best_evaluation",
-        )
-    if "best_so_far" in own:
-        fields["best_so_far"] = np.maximum(own["best_so_far"], earlier["best_fitness"][:, None])
-    if "border_hits" in own:
-        fields["border_hits"] = earlier["border_hits"] + own["border_hits"]
-    for name in _SERIES.keys() & own.keys():
-        passed, length = _passed(stage, record, _SERIES[name]), own[name].shape[1]
-        fields[name] = np.concatenate([earlier[name][:, :passed], fields[name][:, : length - passed]], 1)
+        for name in ("success", "evaluations_to_optimum", "stage", "stage_size"):
+            fields[name] = np.where(earlier["success"], earlier[name], fields[name])
+    for recorder in recorders:
+        fields |= recorder.joined(earlier, own, record, cell)
     return fields
-
-
-def _before(stage: Stage, checkpoints: str) -> int:
-    return stage.earlier_evaluations if checkpoints == "best_at" else stage.earlier_iterations

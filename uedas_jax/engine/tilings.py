@@ -51,14 +51,15 @@ def _packed_costs(rule: Rule, loci: int) -> _CpuCosts:
     return _CpuCosts(step, rule.scratch_bytes * GROUP, 90, 2 * _CPU_VECTOR, (0.8, 1.2))
 
 
-def for_runs(stepper: Stepper, buffer_bytes: int, may_be_native: bool, device: jax.Device) -> Tiling:
+def for_runs(
+    stepper: Stepper, buffer_bytes: int, may_be_native: bool, is_floating: bool, device: jax.Device
+) -> Tiling:
     rule, scorer = stepper.rule, stepper.scorer
     loci = GROUP * group_count(scorer.n)
     sampled_bits = loci * rule.samples
     locus_bytes = np.dtype(rule.frequency_type).itemsize + (5 if rule.samples > 2 else 1)
     # A sampled bit takes about a byte, most of it for the products of its hash that never change.
     working_bytes = loci * locus_bytes + rule.samples * (loci + scorer.scratch_bytes) + rule.scratch_bytes
-    is_floating = scorer.is_floating or rule.is_floating
     # Rounding may depend on the width, so floating-point code gets one width whatever is recorded.
     slot_bytes = working_bytes + (0 if is_floating else buffer_bytes)
     if device.platform == "cpu":

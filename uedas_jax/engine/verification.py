@@ -97,7 +97,7 @@ def _shortened(part: Part, width: int) -> Part:
 
 
 def _final_states(program: EdaProgram, part: Part, device: jax.Device, width: int) -> list[NDArray]:
-    """Without the memory, on which a CPU may put off work."""
+    """Without the memory, on which a CPU may put off work, and the doubles of measures, which round."""
     batch = CellGroup(program, {0: part}, Sink()).batch
     with working_on(device, program.x64):
         tile = Tile(batch, Backlog(range(batch.count), 1, batch.count), device, width)
@@ -105,4 +105,5 @@ def _final_states(program: EdaProgram, part: Part, device: jax.Device, width: in
         tile.draining = True
         while tile.cursor < batch.count or tile.busy:
             tile.call()
-        return jax.tree.leaves(rows_of(tile.slots.state, np.arange(batch.count))._replace(memory=()))
+        leaves = jax.tree.leaves(rows_of(tile.slots.state, np.arange(batch.count))._replace(memory=()))
+        return [leaf for leaf in leaves if program.steps_in_x64 or leaf.dtype.kind != "f"]

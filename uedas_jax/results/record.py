@@ -119,12 +119,6 @@ class Record:
         has_curves = any(measure.at for measure in self.measures.values())
         return has_curves or any(getattr(self, name) and not own.columns for name, own in BUILT_INS.items())
 
-    def bytes_per_run(self, n: int) -> int:
-        """The memory that the results of one run on n bits take, its outcome included."""
-        numbers = n * (len(self.frequencies_at) + self.final_frequencies) + len(self.variance_at)
-        numbers += len(self.best_at) + 2 * self.best + 2 * self.border_hits
-        return 26 + 8 * numbers + n * self.best
-
     def checkpoints_of(self, curve: str) -> Sequence[int]:
         """Those of a built-in curve or of a measure; none if it is not recorded at any."""
         if curve in self.measures:

@@ -19,6 +19,12 @@ from uedas_jax.xla.options import compiler_options
 
 Result = TypeVar("Result")
 _ONE_FUNCTION = {"xla_cpu_small_call": "true", "inlineable": "false"}
+SURELY_NATIVE = {  # primitives that a user's function may have
+    *("add", "sub", "mul", "div", "neg", "abs", "sign", "min", "max", "floor", "ceil", "square", "sqrt"),
+    *("integer_pow", "exp", "log", "eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "select_n"),
+    *("reduce_sum", "reduce_min", "reduce_max", "reduce_and", "reduce_or", "reduce_prod", "rem", "jit"),
+    *("convert_element_type", "broadcast_in_dim", "reshape", "squeeze", "slice", "iota"),
+}
 
 
 def as_one_function(function: Callable[..., Result], *arguments: Any) -> Result:

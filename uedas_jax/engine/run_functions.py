@@ -1,0 +1,237 @@
+"""A user's function of one run, such as a measure: tracing it, and applying it to a tile."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from uedas_jax.algorithms.rule import Memory, Numbers, Rule
+from uedas_jax.algorithms.traced_methods import Method
+from uedas_jax.algorithms.traced_rule import EXACT_OPERATIONS, TracedRule, as_double, fitness_scale
+from uedas_jax.checks import InputError
+from uedas_jax.deferred import jax, jnp, lax
+from uedas_jax.engine.across_tiles import evaluate_across
+from uedas_jax.engine.step import EPOCH
+from uedas_jax.numerics.bits import Layout
+from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.numerics.rows import in_order
+from uedas_jax.results.record import RunFunction, title_of
+from uedas_jax.user_code.fingerprints import digest, equations
+from uedas_jax.user_code.loading import load
+from uedas_jax.user_code.narrowing import Bounded, evaluate
+from uedas_jax.user_code.tracing import is_key, trace
+from uedas_jax.xla.native import SURELY_NATIVE
+
+if TYPE_CHECKING:
+    from uedas_jax.engine.cells import Cell
+
+SCALE = "frequency scale"  # among a job's numbers, unless it is ONE
+_RANDOMNESS = "Make it a function of the run alone."
+_BATCH_NUMBERS = {True: 2**13, False: 2**21}  # on a CPU, and on an accelerator
+
+
+class Run(NamedTuple):
+    """One run after an iteration's update."""
+
+    p: Any  # float64[n]
+    x: Any  # int32[samples, n]
+    fitness: Any  # float64[samples], without noise
+    iteration: Any  # int64
+    own_memory: Any
+
+    @property
+    def memory(self) -> Any:
+        if self.own_memory is None:
+            raise AttributeError("only an algorithm of your own that keeps a memory has run.memory")
+        return self.own_memory
+
+
+class Moment(NamedTuple):
+    """A tile of runs between two iterations."""
+
+    rule: Rule
+    layout: Layout
+    numbers: Numbers
+    frequencies: jax.Array
+    memory: Memory
+    epoch: jax.Array
+    clock: jax.Array
+
+    @property
+    def scaled(self) -> jax.Array:
+        return self.rule.per_locus(self.layout, self.frequencies)
+
+
+class Seen(NamedTuple):
+    """What is read of an iteration's samples."""
+
+    words: jax.Array | None = None
+    score: jax.Array | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A function, traced for one kind of run. Equal ones share compiled code."""
+
+    method: Method
+    reads: frozenset[str]  # fields of `Run`
+    is_counted: bool  # whether frequencies are counts, and not in fixed point
+    digit_bits: int
+    fitness_scale: tuple[float, ...]
+
+    @property
+    def result(self) -> jax.ShapeDtypeStruct:
+        return self.method.function.results
+
+    @property
+    def reads_samples(self) -> bool:
+        return bool(self.reads & {"x", "fitness"})
+
+    @property
+    def size(self) -> int:
+        """Of the largest array that it computes for one run."""
+        return max(self.method.function.largest_intermediate, self.result.size)
+
+    @functools.cached_property
+    def is_floating(self) -> bool:
+        """Whether it rounds in ways that may depend on the shape of the tile."""
+        return bool(self.method.function.float_operations - EXACT_OPERATIONS)
+
+    @functools.cached_property
+    def may_be_native(self) -> bool:
+        names = {equation.primitive.name for equation in equations(self.method.function.jaxpr)}
+        return names <= SURELY_NATIVE and "x" not in self.reads
+
+    def of_tile(self, moment: Moment, seen: Seen, earlier: jax.Array) -> jax.Array:
+        """[..., slots]. `earlier` iterations were taken in other stages of a restart."""
+        return self._applied(moment.rule, moment.layout, self._inputs(moment, seen, earlier))
+
+    def in_fixed_batches(self, moment: Moment, seen: Seen, earlier: jax.Array) -> jax.Array:
+        """The same, but rounded alike in tiles of every width."""
+        if not self.is_floating:
+            return self.of_tile(moment, seen, earlier)
+        layout, slots = moment.layout, len(moment.clock)
+        size = 1 << max(_BATCH_NUMBERS[layout.on_cpu] // max(self.size, layout.n), 1).bit_length() - 1
+
+        def batches(values: jax.Array) -> jax.Array:
+            padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -slots % size)])
+            return jnp.moveaxis(padded.reshape(*values.shape[:-1], -1, size), -2, 0)
+
+        def applied(inputs: dict[str, Any]) -> jax.Array:
+            return layout.keep(self._applied(moment.rule, layout, layout.keep(inputs)))
+
+        values = lax.map(applied, jax.tree.map(batches, self._inputs(moment, seen, earlier)))
+        return jnp.moveaxis(values, 0, -2).reshape(*self.result.shape, -1)[..., :slots]
+
+    def _inputs(self, moment: Moment, seen: Seen, earlier: jax.Array) -> dict[str, Any]:
+        """What it reads, still in the tile's own types."""
+        inputs: dict[str, Any] = {
+            "iteration": iterations_at(moment, earlier),
+            "x": seen.words,
+            "fitness": seen.score,
+        }
+        if "p" in self.reads:
+            inputs["p"] = moment.scaled, moment.numbers.get(SCALE)
+        return inputs | {"own_memory": moment.memory if "own_memory" in self.reads else None}
+
+    def _applied(self, rule: Rule, layout: Layout, inputs: dict[str, Any]) -> jax.Array:
+        jaxpr = self.method.function.jaxpr
+        given: list[Any] = [None, None, None, inputs["iteration"]]
+        if "x" in self.reads:
+            given[1] = layout.unpack(inputs["x"]).astype(np.int8)
+        if "fitness" in self.reads:
+            offset, numerator, denominator = self.fitness_scale or (0, 1, 1)
+            given[2] = (as_double(inputs["fitness"], self.digit_bits) + offset) * numerator
+            if denominator != 1:  # XLA would multiply by the rounded reciprocal of one number
+                given[2] /= layout.keep(jnp.full_like(given[2], denominator))
+        if isinstance(rule, TracedRule) and "own_memory" in self.reads:
+            given += rule.restored(inputs["own_memory"])
+        scaled, scale = inputs.get("p", (None, None))
+        scale = None if scale is None else layout.keep(_reciprocal(scale))
+        if "p" in self.reads:
+            given[0] = _probability(in_order(layout, scaled), scale)
+        known = {each: value for each, value in zip(jaxpr.invars, given, strict=False) if value is not None}
+
+        def extreme(operation: str) -> jax.Array:
+            """Among the integers, which is several times faster."""
+            real = jnp.where(layout.is_real(), scaled, scaled[:1, :1])
+            return _probability(layout.over_loci(operation, real), scale)
+
+        def of_one_run(values: dict[int, jax.Array]) -> jax.Array:
+            arguments = [
+                Bounded(values.get(i, 0), (0, 1) if i == 1 else None) for i in range(len(jaxpr.invars))
+            ]
+            return evaluate(jaxpr, self.method.constants, arguments)[0].as_type(self.result.dtype)
+
+        if self.may_be_native:
+            return evaluate_across(jaxpr, self.method.constants, known, layout, extreme)
+        return jax.vmap(of_one_run, -1, -1)({i: value for i, value in enumerate(given) if value is not None})
+
+
+def _reciprocal(scale: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """1 / scale in two parts, of which the first has so few bits that its products with counts are exact."""
+    divisor = scale.astype(np.float64)
+    bits = lax.bitcast_convert_type(1 / divisor, np.int64)
+    high = lax.bitcast_convert_type(bits >> 30 << 30, np.float64)
+    return high, (1 - high * divisor) / divisor
+
+
+def _probability(scaled: jax.Array, reciprocal: tuple[jax.Array, jax.Array] | None) -> jax.Array:
+    """The nearest double, so that 9 counts of 12 are not below ¾."""
+    value = scaled.astype(np.float64)
+    return value * (1 / ONE) if reciprocal is None else value * reciprocal[0] + value * reciprocal[1]
+
+
+def iterations_at(moment: Moment, earlier: jax.Array) -> jax.Array:
+    return _joined(*earlier) + jnp.maximum(_joined(moment.epoch, moment.clock) - moment.rule.warm_up, 0)
+
+
+def _joined(epoch: jax.Array, clock: jax.Array) -> jax.Array:
+    return epoch.astype(np.int64) * EPOCH + clock
+
+
+class Traceable:
+    """A function as it is now: one call of the engine, or one sweep, traces it once for each kind of run."""
+
+    def __init__(self, function: RunFunction, what: str) -> None:
+        self.__name__, self.what = title_of(function), what
+        self._function = load(function, "function") if isinstance(function, str) else function
+        self._traces: dict[Any, tuple[Method, frozenset[str]]] = {}
+
+    @classmethod
+    def of(cls, function: RunFunction, what: str) -> Traceable:
+        return function if isinstance(function, cls) else cls(function, what)
+
+    def __call__(self, run: Run) -> jax.Array:
+        value = self._function(run)
+        if not isinstance(value, jax.Array | np.ndarray | np.generic | int | float):
+            raise InputError(f"{self.what} must return one number or one array, not {type(value).__name__}")
+        return jnp.asarray(value)
+
+    def reading(self, cell: Cell) -> Reading:
+        rule, problem = cell.rule, cell.problem
+        memory = rule.methods.memory_form if isinstance(rule, TracedRule) else None
+        leaves, structure = jax.tree.flatten(memory)
+        if (form := (problem.n, rule.samples, structure, *leaves)) not in self._traces:
+            self._traces[form] = self._traced(problem.n, rule.samples, memory if leaves else None)
+        method, reads = self._traces[form]
+        scale = tuple(fitness_scale(problem).values()) if "fitness" in reads else ()
+        if not all(map(math.isfinite, scale)):
+            raise InputError(f"{self.what} reads run.fitness, which on this problem is beyond a double")
+        return Reading(method, reads, cell.algorithm.frequency_scale != ONE, problem.scorer.digit_bits, scale)
+
+    def _traced(self, n: int, samples: int, memory: Memory) -> tuple[Method, frozenset[str]]:
+        forms = ((n,), np.float64), ((samples, n), np.int32), ((samples,), np.float64), ((), np.int64)
+        run = Run(*(jax.ShapeDtypeStruct(*form) for form in forms), own_memory=memory)  # type: ignore[misc]
+        function, constants = trace(self, self.what, (run,), _RANDOMNESS)
+        result, jaxpr = function.results, function.jaxpr
+        if is_key(result) or jnp.iscomplexobj(result) or not result.size:
+            raise InputError(f"{self.what} must return real numbers, not {result.dtype}{list(result.shape)}")
+        used = {id(each) for equation in jaxpr.eqns for each in equation.invars} | {*map(id, jaxpr.outvars)}
+        names = [*Run._fields, *["own_memory"] * len(jaxpr.invars)]
+        reads = frozenset(name for name, each in zip(names, jaxpr.invars, strict=False) if id(each) in used)
+        return Method(function, digest(constants), constants), reads
