@@ -6,6 +6,7 @@ So is one that the user has set in XLA_FLAGS.
 import functools
 import os
 import re
+from typing import Any
 
 import jax
 import numpy as np
@@ -99,17 +100,23 @@ def _compiled_probe(device: jax.Device, *options: tuple[str, str | int | bool]) 
 def _runs_loops(device: jax.Device, *options: tuple[str, str | int | bool]) -> bool:
     """Whether a loop whose length depends on its data, around one of known length, gives the right answer."""
 
+    def grown(totals: Any) -> Any:
+        for _ in range(3):
+            totals = totals + totals.max() // 16 + 1
+        return totals
+
     def add_rounds(totals: jax.Array, limit: jax.Array) -> jax.Array:
         def add_round(totals: jax.Array) -> jax.Array:
-            return lax.fori_loop(0, 3, lambda _, totals: totals + totals.max() // 4 + 1, totals)
+            return lax.fori_loop(0, 2, lambda _, totals: grown(totals), totals)
 
-        return lax.while_loop(lambda totals: totals.min() < limit, add_round, totals)
+        # XLA makes a graph only of a loop that has enough operations beside it.
+        return grown(lax.while_loop(lambda totals: totals.min() < limit, add_round, grown(totals)))
 
     def expected(totals: np.ndarray, limit: int) -> np.ndarray:
+        totals = grown(totals)
         while totals.min() < limit:
-            for _ in range(3):
-                totals = totals + totals.max() // 4 + 1
-        return totals
+            totals = grown(grown(totals))
+        return grown(totals)
 
     start, probe = np.arange(8, dtype=np.int32), jax.jit(add_rounds, compiler_options=dict(options))
     try:
