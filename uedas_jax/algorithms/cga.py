@@ -16,6 +16,7 @@ from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import HALF, ONE, bits_for
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
+from uedas_jax.numerics.values import draw_values
 from uedas_jax.options import Option
 from uedas_jax.problems.scoring import Samples
 
@@ -34,6 +35,9 @@ class _SteppingRule(Rule):
     def sample(
         self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream, only_compared: bool
     ) -> Drawn:
+        if stream.layout.values > 2:
+            return Drawn(draw_values(stream, 2, frequencies, numbers.get("m")))
+
         def thresholds(scaled: Array, *values: Array) -> Thresholds:
             both = self.thresholds(scaled, dict(zip(numbers, values, strict=True)))
             # Loci on which the pair agrees never affect the update.

@@ -16,6 +16,7 @@ from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
+from uedas_jax.numerics.values import draw_values
 from uedas_jax.problems.scoring import Samples
 
 CONVERGED_WITHIN = 1e-5
@@ -73,6 +74,8 @@ class Rule:
         self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream, only_compared: bool
     ) -> Drawn:
         """If the samples are only compared, the loci on which a pair agrees matter to the rule alone."""
+        if stream.layout.values > 2:
+            return Drawn(draw_values(stream, self.samples, frequencies))
         return Drawn(draw_samples(stream, Use.SAMPLES, self.samples, Thresholds.of, frequencies))
 
     def learn(self, frequencies: Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:

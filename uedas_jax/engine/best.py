@@ -16,6 +16,7 @@ from uedas_jax.engine.run_functions import Moment
 from uedas_jax.engine.series import Series, clock_if, completed, slots_first
 from uedas_jax.engine.step import EPOCH, Iteration
 from uedas_jax.numerics.bits import Layout, from_words
+from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Samples, at_least, lowest_score
 from uedas_jax.results.record import Record
 
@@ -43,8 +44,8 @@ class Best(Recorder):
     def table(self, record: Record, cell: Cell) -> Table:
         return table_of(self.count, *cell.rule.place_of(_ahead(record, cell)))
 
-    def result_bytes(self, n: int) -> int:
-        return 16 + n + 8 * self.count
+    def result_bytes(self, problem: Problem) -> int:
+        return 16 + problem.n + 8 * self.count
 
     def buffer_bytes(self, layout: Layout) -> int:
         return max(8, layout.groups) * self.count
@@ -78,7 +79,7 @@ class Best(Recorder):
         evaluation = cell.rule.evaluations_in(epoch * EPOCH + clock) + index + 1
         fields = {
             "best_fitness": problem.to_fitness(problem.join_digits(champion.score)),
-            "best_individual": from_words(champion.words, problem.n),
+            "best_individual": from_words(champion.words, problem.n, problem.values),
             "best_evaluation": cell.earlier_evaluations + evaluation,
         }
         if series:

@@ -1,5 +1,6 @@
 """A recorder says all about one recorded thing: what the device keeps, its results, and how stages join."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ from uedas_jax.engine.run_functions import Moment, Reading
 from uedas_jax.engine.series import NEVER, slots_first
 from uedas_jax.engine.step import EPOCH, Iteration
 from uedas_jax.numerics import fixed_point
-from uedas_jax.numerics.bits import GROUP, Layout, from_loci
+from uedas_jax.numerics.bits import Layout, from_loci
 from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.numerics.values import frequency_shape, from_tails, shares
+from uedas_jax.problems.base import Problem
 from uedas_jax.results.record import Record
 
 # Random rounding leaves a frequency a few units short of a border that it reaches in exact arithmetic.
@@ -77,7 +80,7 @@ class Recorder:
         checkpoints = np.array(self.checkpoints(record), np.int64) - cell.earlier_iterations
         return checkpoints[checkpoints > 0] if cell.earlier_iterations else checkpoints
 
-    def result_bytes(self, n: int) -> int:
+    def result_bytes(self, problem: Problem) -> int:
         """Of one run, on the host."""
         return 8 * max(self.length, 1)
 
@@ -119,17 +122,20 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Frequencies(Recorder):
-    def result_bytes(self, n: int) -> int:
-        return n * super().result_bytes(n)
+    def result_bytes(self, problem: Problem) -> int:
+        return math.prod(frequency_shape(problem.n, problem.values)) * super().result_bytes(problem)
 
     def buffer_bytes(self, layout: Layout) -> int:
-        return 4 * GROUP * layout.groups * self.length
+        return 4 * layout.places * layout.groups * self.length
 
     def value(self, kept: Kept, moment: Moment, table: Table) -> Array:
         return moment.scaled
 
     def decode(self, report: NDArray, cell: Cell) -> Fields:
-        return {self.name: from_loci(report, cell.problem.n) / cell.algorithm.frequency_scale}
+        n, scale = cell.problem.n, cell.algorithm.frequency_scale
+        if cell.problem.values > 2:
+            return {self.name: from_tails(report, n, scale)}
+        return {self.name: from_loci(report, n) / scale}
 
 
 @dataclass(frozen=True)
@@ -140,7 +146,11 @@ class Variance(Recorder):
     def value(self, kept: Kept, moment: Moment, table: Table) -> Array:
         """The sum in three digits, none of which can overflow."""
         layout, p = moment.layout, moment.rule.frequency(moment.scaled, moment.numbers)
-        variances = jnp.where(layout.is_real(), fixed_point.variance(p), 0)
+        if layout.values > 2:
+            variances = layout.over_samples("add", fixed_point.variance(shares(p)))[None] >> 1
+        else:
+            variances = fixed_point.variance(p)
+        variances = jnp.where(layout.is_real(), variances, 0)
         digits = (variances >> _VARIANCE_DIGIT * place & 2**_VARIANCE_DIGIT - 1 for place in range(3))
         return jnp.stack([layout.over_loci("add", digit) for digit in digits])
 
@@ -154,26 +164,27 @@ class BorderHits(Recorder):
 
     watches = True
 
-    def result_bytes(self, n: int) -> int:
+    def result_bytes(self, problem: Problem) -> int:
         return 16
 
     def start(self, iteration: Iteration) -> Array:
         return jnp.zeros((2, 2, len(iteration.fixed.epoch)), np.int32)
 
     def observe(self, kept: Array, iteration: Iteration, table: Table) -> Array:
-        before, after, layout = iteration.before, iteration.after, iteration.samples.layout
-        near = layout.spread(iteration.fixed.numbers["border"]) + _AT_BORDER
+        layout = iteration.samples.layout
+        before, after = iteration.before.frequencies, iteration.after.frequencies
+        lower = upper = layout.spread(iteration.fixed.numbers["border"])
+        if layout.values > 2:
+            before, after, upper = shares(before), shares(after), (layout.values - 1) * lower
 
-        def arrivals(old_distance: Array, new_distance: Array) -> Array:
+        def arrivals(old_distance: Array, new_distance: Array, border: Array) -> Array:
+            near = border + _AT_BORDER
             arrived = (old_distance > near) & (new_distance <= near) & layout.is_real()
-            return layout.over_loci("add", arrived.astype(layout.integer_type(layout.n)))
+            return layout.over_loci(
+                "add", arrived.astype(layout.integer_type(layout.n * (layout.values - 1)))
+            )
 
-        new = jnp.stack(
-            [
-                arrivals(before.frequencies, after.frequencies),
-                arrivals(ONE - before.frequencies, ONE - after.frequencies),
-            ]
-        )
+        new = jnp.stack([arrivals(before, after, lower), arrivals(ONE - before, ONE - after, upper)])
         low = kept[0] + new.astype(np.int32)
         return jnp.stack([low & ONE - 1, kept[1] + (low >> 30)])
 

@@ -86,7 +86,7 @@ def result_bytes(record: Record, cell: Cell) -> dict[str, int]:
     """What each part of one run's results takes, by its name for the user. It checks the whole request."""
     recorders, sizes = recorders_for(record, cell), {"the outcomes": _OUTCOME_BYTES}
     for recorder in recorders:
-        sizes[_title(recorder)] = recorder.result_bytes(cell.problem.n)
+        sizes[_title(recorder)] = recorder.result_bytes(cell.problem)
     if isinstance(cell.algorithm, SmartRestart) and record.measures:
         last = recorders_for(record, cell.in_stage(cell.stages[-1]))
         for first, later in zip(recorders, last, strict=True):

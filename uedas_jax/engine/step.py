@@ -20,6 +20,7 @@ from uedas_jax.deferred import Array
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream
+from uedas_jax.numerics.values import within_borders
 from uedas_jax.problems.scoring import Data, Samples, Scorer
 from uedas_jax.results.margins import DOUBTFUL, DOUBTFUL_OPTIMUM
 
@@ -113,7 +114,10 @@ class Stepper:
         moved, memory, learns = update.frequencies, update.memory, live & (affordable == due)
         if rule.bordered:
             lower = jnp.where(learns, numbers["border"], 0)
-            moved = jnp.clip(moved, *layout.keep((lower, ONE - lower)))
+            if layout.values > 2:
+                moved = within_borders(stream, moved, layout.keep(lower))
+            else:
+                moved = jnp.clip(moved, *layout.keep((lower, ONE - lower)))
         if not update.spares_unpaid:
             # A mask as wide as the frequencies needs no conversion at each locus.
             signs = layout.keep(-learns.astype(f"i{moved.dtype.itemsize}"))

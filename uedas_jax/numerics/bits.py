@@ -7,6 +7,8 @@ Loci come in groups of eight: locus 8g + k is bit k of the word of group g. The 
     per locus    [8, groups, slots]
     per sample   [samples, ...]        any of the above
 
+A variable with r > 2 values is a group by itself, with its value as the word and r − 1 loci; see `values`.
+
 A layout may hold more groups than n needs, or only some of them, as a thread of the GPU kernel does. So
 step functions reach a problem's tables through `share`, and cross groups with the layout's methods.
 
@@ -30,6 +32,7 @@ Values = TypeVar("Values")  # an array, or a pytree of them
 Sizes = dict[str, int]  # such as n and the number of samples, or their capacities
 
 GROUP = 8
+QUAD = 4  # so many variables with more values are drawn together
 _MASKS = 1 << np.arange(GROUP, dtype=np.uint8)
 _PLACES = np.arange(GROUP, dtype=np.int32)
 _UNROLLED = 16
@@ -38,8 +41,8 @@ NARROW = 32  # slots; up to here the compiler is told to unroll less, or it woul
 _WIDE = 128  # slots; the compiler unrolls a cheap loop of half as many, instead of vectorising it
 
 
-def group_count(n: int) -> int:
-    return -(-n // GROUP)
+def group_count(n: int, values: int = 2) -> int:
+    return -(-n // GROUP) if values == 2 else -(-n // QUAD) * QUAD
 
 
 def resized(values: Array, groups: int) -> Array:
@@ -69,13 +72,15 @@ def from_loci(values: NDArray, n: int) -> NDArray:
     return values.swapaxes(-1, -2).reshape(*values.shape[:-2], GROUP * values.shape[-1])[..., :n]
 
 
-def to_words(bits: NDArray) -> NDArray:
-    """Zeros and ones [..., n] as uint8[..., groups]."""
-    return np.packbits(bits.astype(bool), axis=-1, bitorder="little")
+def to_words(x: NDArray, values: int = 2) -> NDArray:
+    """Individuals [..., n] as uint8[..., groups]."""
+    if values > 2:
+        return np.pad(x.astype(np.uint8), [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % QUAD)])
+    return np.packbits(x.astype(bool), axis=-1, bitorder="little")
 
 
-def from_words(words: NDArray, n: int) -> NDArray:
-    return np.unpackbits(words, axis=-1, count=n, bitorder="little")
+def from_words(words: NDArray, n: int, values: int = 2) -> NDArray:
+    return words[..., :n] if values > 2 else np.unpackbits(words, axis=-1, count=n, bitorder="little")
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Layout:
 
     n: int
     on_cpu: bool = False
+    values: int = field(default=2, kw_only=True)  # of each variable
     sizes: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False, kw_only=True)
 
     def size(self, name: str, capacity: int) -> Array | int:
@@ -100,7 +106,12 @@ class Layout:
 
     @property
     def groups(self) -> int:
-        return group_count(self.n)
+        return group_count(self.n, self.values)
+
+    @property
+    def places(self) -> int:
+        """The loci of a group."""
+        return GROUP if self.values == 2 else self.values - 1
 
     def integer_type(self, largest: int) -> type[np.signedinteger]:
         """A signed type for values up to `largest` in size."""
@@ -119,7 +130,7 @@ class Layout:
 
     def whole(self, words: Array) -> Array:
         """The words of just the groups of n."""
-        return resized(words, group_count(self.n))
+        return resized(words, group_count(self.n, self.values))
 
     def map_samples(self, function: Callable[..., Array], *per_sample: Array) -> Array:
         """`function(*per_sample)`, where it treats each sample on its own and crosses no groups."""
@@ -129,8 +140,14 @@ class Layout:
         """Likewise `function(layout, whole words)`, which may cross groups with that layout."""
         return function(self, self.whole(words))
 
+    def place_index(self) -> Array:
+        return lax.broadcasted_iota(np.int32, (self.places, 1, 1), 0)
+
     def locus_index(self) -> Array:
-        return GROUP * self.group_index() + lax.broadcasted_iota(np.int32, (GROUP, 1, 1), 0)
+        """Per locus, the position of its variable."""
+        if self.values > 2:
+            return self.group_index()[None]
+        return GROUP * self.group_index() + self.place_index()
 
     def is_real(self) -> Array:
         """Per locus, whether it is not padding."""
@@ -206,14 +223,20 @@ class Layout:
 
     def tally(self, words: Array) -> Array:
         """For each locus, how many of these samples have a one."""
-        if words.size <= GROUP:  # one vector, in which narrow types only add conversions
+        if self.values > 2:
+            kind = self.integer_type(self.places)
+            ones = words[:, None].astype(kind) > self.place_index().astype(kind)
+        elif words.size <= GROUP:  # one vector, in which narrow types only add conversions
             return self._reduce("add", words[:, None].astype(np.int32) >> _PLACES[:, None, None] & 1, 0)
-        ones = (words[:, None] & _MASKS[:, None, None] != 0).astype(self.integer_type(len(words)))
-        total = self._reduce("add", ones, 0)
+        else:
+            ones = words[:, None] & _MASKS[:, None, None] != 0
+        total = self._reduce("add", ones.astype(self.integer_type(len(words))), 0)
         return total if len(words) == 1 else self.keep(total)
 
     def unpack(self, words: Array) -> Array:
-        """Words [..., groups, slots] as zeros and ones, uint8[..., n, slots]."""
+        """Words [..., groups, slots] as individuals, uint8[..., n, slots]."""
+        if self.values > 2:
+            return words[..., : self.n, :]
         bits = self.keep((words[..., None, :] & _MASKS[:, None] != 0).astype(np.uint8))
         return bits.reshape(*words.shape[:-2], -1, words.shape[-1])[..., : self.n, :]
 

@@ -11,7 +11,9 @@ _EACH_BYTE = np.uint64(0x0101010101010101)
 
 
 def as_rows(layout: Layout, words: jax.Array) -> jax.Array:
-    """int8[samples, slots, n]. A function of a whole individual is fastest if that is contiguous."""
+    """Bytes [samples, slots, n]. A function of a whole individual is fastest if that is contiguous."""
+    if layout.values > 2:
+        return layout.keep(layout.unpack(words).swapaxes(1, 2))
     if not layout.on_cpu:
         return layout.unpack(words).swapaxes(1, 2).astype(np.int8)
     words = layout.keep(words.swapaxes(1, 2)).astype(np.uint64)

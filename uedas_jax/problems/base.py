@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jax
 from uedas_jax.numerics.bits import Sizes, to_words
+from uedas_jax.numerics.values import describe_values
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
 from uedas_jax.results.margins import Margins
@@ -21,14 +22,16 @@ KnownOptimum = Annotated[float | None, Option("The best fitness, if known. Reach
 
 
 class Problem:
-    """A fitness function on n bits, to be maximised.
+    """A fitness function on n variables, to be maximised.
 
     Attributes:
+        values: How many values each variable has. Two make it a bit.
         optimum: The highest fitness, or None if it is unknown.
     """
 
     name: ClassVar[str]  # on the command line and in sweep files
     n: int
+    values: int = 2
     optimum: Any = None
     scorer: Scorer
     data: Data
@@ -45,18 +48,19 @@ class Problem:
         return self.optimum is not None
 
     def evaluate(self, x: ArrayLike) -> Any:
-        """The noise-free fitness of individuals [..., n] of zeros and ones."""
+        """The noise-free fitness of individuals [..., n]."""
         return self.to_fitness(self.scores(x))[()]
 
     def scores(self, x: ArrayLike) -> NDArray:
         """Numbers that order the individuals [..., n] exactly as the engine does."""
-        bits = np.asarray(x)
-        if bits.shape[-1:] != (self.n,) or not ((bits == 0) | (bits == 1)).all():
-            raise InputError(f"individuals must be arrays of {self.n} zeros and ones, on the last axis")
-        words = to_words(bits.reshape(-1, self.n)).T[None]
+        x = np.asarray(x)
+        if x.shape[-1:] != (self.n,) or not np.isin(x, range(self.values)).all():
+            allowed = describe_values(self.values)
+            raise InputError(f"individuals must be arrays of {self.n} {allowed}, on the last axis")
+        words = to_words(x.reshape(-1, self.n), self.values).T[None]
         with on_host(), jax.enable_x64(self.scorer.x64), jax.numpy_rank_promotion("allow"):
             digits = np.asarray(_compiled_score()(self.scorer, words, self.data))[0].T
-        return self.join_digits(digits).reshape(bits.shape[:-1])
+        return self.join_digits(digits).reshape(x.shape[:-1])
 
     def join_digits(self, digits: NDArray) -> NDArray:
         """Digits [..., digits] as int64, or as Python integers where those might overflow."""

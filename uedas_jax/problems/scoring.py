@@ -28,6 +28,7 @@ class Scorer:
     """The static, hashable part of a problem. Equal scorers share compiled code."""
 
     n: int
+    values: int = 2  # of each variable
     digit_bits: int = 30  # the base of the score is 2 to this power
     observed_bits: int = 30  # digits that selection sees lie in [0, 2^observed_bits), or anywhere at 32
     is_linear: bool = False  # a pair's difference decides its tournament
@@ -145,7 +146,7 @@ def carry(digits: Array, digit_bits: int) -> Array:
 
 
 def score_words(scorer: Scorer, words: Array, data: Data) -> Array:
-    return Samples(words, scorer, data, Layout(scorer.n)).score
+    return Samples(words, scorer, data, Layout(scorer.n, values=scorer.values)).score
 
 
 def one_digit(values: Array) -> Array:

@@ -1,0 +1,127 @@
+"""Variables with r > 2 values: drawing them, and their borders.
+
+A value x stands for the bits [x ≥ 1], …, [x ≥ r − 1], whose frequencies are the *tails* P(x ≥ j). Updates
+are linear, so on the tails they are the binary ones. A `Layout` gives each variable a group of its own, with
+the value as its word and these r − 1 loci.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uedas_jax.checks import whole_number
+from uedas_jax.deferred import Array, jnp, lax
+from uedas_jax.numerics.bits import QUAD, Layout, group_count, with_rows
+from uedas_jax.numerics.fixed_point import ONE, high_product
+from uedas_jax.numerics.sampling import LATTICE, RandomStream, Use
+
+MAX_VALUES = 256  # a word is a byte
+MAX_LOCI = 2**23  # n (r − 1); the lower border of "1/n" is then still a hundred units of fixed point
+
+_U = np.uint32
+_MAX_PAIRED_VALUES = 16  # up to here two samples share a random word, as docs/random-numbers.md explains
+
+
+def checked_values(values: Any, n: int) -> int:
+    values = whole_number("values", values, 2, MAX_VALUES)
+    whole_number("n × (values − 1)", n * (values - 1), 1, MAX_LOCI)
+    return values
+
+
+def describe_values(values: int) -> str:
+    return "zeros and ones" if values == 2 else f"whole numbers from 0 to {values - 1}"
+
+
+def frequency_shape(n: int, values: int) -> tuple[int, ...]:
+    """Of one run's frequencies, as users see them."""
+    return (n,) if values == 2 else (n, values)
+
+
+def to_tails(p: NDArray) -> NDArray:
+    """Frequencies [..., n, r] as a per-locus table [..., r − 1, groups, 1], padded with zeros."""
+    tails = np.minimum(p[..., :0:-1].cumsum(-1)[..., ::-1], 1)
+    return with_rows(tails.swapaxes(-1, -2)[..., None], group_count(*p.shape[-2:]))
+
+
+def from_tails(tails: NDArray, n: int, scale: int) -> NDArray:
+    """Scaled tails [..., r − 1, groups] as frequencies [..., n, r]."""
+    rows = tails[..., :n].swapaxes(-1, -2).astype(np.int32)
+    return np.diff(-rows, prepend=-scale, append=0) / scale
+
+
+def shares(tails: Array, scale: Array | int = ONE) -> Array:
+    """int32[r, groups, slots]: the scaled frequency of each value."""
+    tails = tails.astype(np.int32)
+    return jnp.concatenate([scale - tails[:1], tails[:-1] - tails[1:], tails[-1:]])
+
+
+def draw_values(stream: RandomStream, count: int, tails: Array, scale: Array | None = None) -> Array:
+    """The words of `count` samples. Each counts the tails above a number that is uniform below `scale`."""
+    layout = stream.layout
+    sharing = min(count, 2) if layout.values <= _MAX_PAIRED_VALUES else 1
+    factors = jnp.where(layout.spread(layout.sample_index(sharing)) == 0, _U(1), LATTICE)
+    words = _random_words(stream, -(-count // sharing))[:, None] * factors
+    uniform = words >> 2 if scale is None else high_product(words, scale.astype(_U))
+    uniform = layout.keep(uniform.astype(tails.dtype)).reshape(-1, *words.shape[2:])[:count]
+    values = layout.over_samples("add", (uniform < tails[:, None]).astype(layout.integer_type(layout.values)))
+    return layout.keep(values.astype(np.uint8))
+
+
+def _random_words(stream: RandomStream, count: int) -> Array:
+    """uint32[count, groups, slots]. One hash serves four variables."""
+    layout = stream.layout
+    earlier = layout.spread(layout.sample_index(count)) * (layout.length + QUAD - 1 >> 2) if count > 1 else 0
+    positions = earlier + (layout.group_index()[None, ::QUAD] >> 2)
+    return _interleaved(layout, stream.per_group(Use.SAMPLES, positions.astype(_U)))
+
+
+def _interleaved(layout: Layout, parts: tuple[Array, ...]) -> Array:
+    """Four arrays [count, quads, slots] as one, in which they take turns along the second axis."""
+    count, _, slots = parts[0].shape
+    if not layout.on_cpu:
+        return jnp.stack(layout.keep(parts), 2).reshape(count, -1, slots)
+    # A CPU's loop has one result, and computes the hash once only if its words lie next to each other there.
+    place, words = lax.broadcasted_iota(np.int32, (QUAD,), 0), parts[0][..., None]
+    for k in range(1, QUAD):
+        words = jnp.where(place == k, parts[k][..., None], words)
+    words = layout.keep(words)
+    if slots == 1:
+        return layout.keep(words.ravel()).reshape(count, -1, 1)
+    words = layout.keep(layout.keep(words.reshape(-1, QUAD)).T)
+    words = layout.keep(words.reshape(QUAD, -1, slots)).swapaxes(0, 1)
+    return layout.keep(layout.keep(words).reshape(count, -1, slots))
+
+
+def within_borders(stream: RandomStream, tails: Array, lower: Array) -> Array:
+    """Clamp each frequency, and scale what exceeds `lower` so that the variable's frequencies sum to 1."""
+    layout = stream.layout
+    room = layout.keep(ONE - layout.values * lower)
+
+    def add_excess(above: tuple[Array, Array], tail: Array) -> tuple[tuple[Array, Array], Array]:
+        excess = above[1] + jnp.clip(tail - above[0] - lower, 0, room)
+        return (tail, excess), excess
+
+    nothing = jnp.zeros_like(tails[0])
+    above, excess = lax.scan(add_excess, (nothing, nothing), layout.keep(tails), reverse=True)
+    total = layout.keep(add_excess(above, nothing + ONE)[1])  # between the room and twice that
+    rounding = layout.keep(stream.rounding()[1][0].astype(_U) << 2)
+    surplus = layout.keep(_quotient((total - room).astype(_U), total.astype(_U), rounding * LATTICE))
+    excess -= _rounded_product(excess.astype(_U), surplus, rounding).astype(np.int32)
+    floors = (layout.values - 1 - layout.place_index()) * lower
+    return jnp.where(layout.is_real(), floors + jnp.minimum(excess, room), 0)
+
+
+def _rounded_product(first: Array, second: Array, rounding: Array) -> Array:
+    """first × second / 2³², without bias if the word `rounding` is uniform."""
+    return high_product(first, second) + (rounding < first * second).astype(_U)
+
+
+def _quotient(part: Array, whole: Array, rounding: Array) -> Array:
+    """2³² × part / whole, for a part of at most half, by products alone: a GPU's thread has no division."""
+    shift = lax.clz(whole)
+    power = growth = -(whole << shift)  # e, where the whole is now 1 − e, and 1 / (1 − e) = (1 + e)(1 + e²)…
+    for _ in range(4):
+        power = high_product(power, power)
+        growth += power + high_product(growth, power)
+    return (part << shift) + _rounded_product(part << shift, growth, rounding)
