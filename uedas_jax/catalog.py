@@ -20,6 +20,7 @@ from uedas_jax.options import Length, Option
 from uedas_jax.problems.base import KnownOptimum, Problem
 from uedas_jax.problems.custom import Custom
 from uedas_jax.problems.noise import BitFlipNoise, GaussianNoise
+from uedas_jax.user_code import arguments
 from uedas_jax.user_code.loading import load
 
 Factory = Callable[..., Any]
@@ -56,7 +57,15 @@ def check_apart(algorithm: str, taken: Iterable[str], owner: str) -> None:
 
 def problem_options(name: str) -> dict[str, Option]:
     """The options of a built-in problem or of "module:function", and those of noise."""
-    return _options(_problem_factory(name)) | _options(_add_noise)
+    return _options(_problem_factory(name)) | _options(_add_noise) | fitness_arguments(name)
+
+
+def fitness_arguments(name: str) -> dict[str, Option]:
+    """The further arguments of a user's fitness, but for those whose names its other options have."""
+    if ":" not in str(name) or name == OWN_FITNESS:
+        return {}
+    found, taken = arguments.as_options(load(name, "fitness"), name), problem_options(OWN_FITNESS)
+    return {key: option for key, option in found.items() if key not in taken}
 
 
 def build_algorithm(name: str, options: Mapping[str, Any]) -> Algorithm:
@@ -72,7 +81,7 @@ def build_problem(name: str, options: Mapping[str, Any]) -> Problem:
 def _build(name: str, factory: Factory, given: Mapping[str, Any], known: Mapping[str, Option]) -> Any:
     options = {one_of(f"{name} option", key, known): value for key, value in given.items()}
     for parameter in _parameters(factory):
-        if parameter.default is parameter.empty and parameter.name not in options:
+        if parameter.default is parameter.empty and parameter.name in known.keys() - options.keys():
             raise InputError(f"{name} needs {parameter.name}. {known[parameter.name].help}")
     return factory(**options)
 
@@ -144,13 +153,22 @@ def _custom(
         str | None, Option("A module:function that says whether an individual is optimal.", "text")
     ] = None,
     key: Annotated[
-        str | None, Option("Give your fitness a random key for each: sample or iteration.", "text")
+        str | None, Option("Give your fitness a random key for each: sample, iteration or run.", "text")
     ] = None,
     python: Annotated[
         bool, Option("Your fitness is plain Python, which JAX cannot trace.", "switch")
     ] = False,
+    **further: Any,
 ) -> Problem:
-    judge = None if is_optimal is None else load(is_optimal, "function")
-    return Custom(
-        load(name, "fitness"), n, optimum, tolerance=tolerance, key=key, is_optimal=judge, python=python
-    )
+    fitness, leading = load(name, "fitness"), 1 if key is None else 2
+    for argument in further.keys() - arguments.further(fitness, leading).keys():
+        raise InputError(f"{argument} is where {name} gets its random key, so it cannot be given")
+    for argument in arguments.required(fitness, leading):
+        if argument == "n":
+            further["n"] = n
+        elif argument not in further:
+            remedy = "give it" if argument in fitness_arguments(name) else "rename it, or set the option key"
+            raise InputError(f"{name} needs its argument {argument}; {remedy}")
+    judge = None if is_optimal is None else arguments.bound(load(is_optimal, "function"), further)
+    fitness = arguments.bound(fitness, further)
+    return Custom(fitness, n, optimum, tolerance=tolerance, key=key, is_optimal=judge, python=python)

@@ -168,7 +168,7 @@ def test_seeded_random_numbers_are_constants():
         (lambda: ue.Custom(lambda x, key: x.sum(), 3, key="sample").evaluate([1, 1, 1]), "only be simulated"),
         (lambda: ue.Custom(lambda x: x.sum(), 3, is_optimal=lambda x: x == 1), "is_optimal must return one"),
         (lambda: ue.Custom(lambda x: int(x.sum()), 3), "python=True"),
-        (lambda: ue.Custom(lambda x: x.sum(), 3, tolerance=0.1), "needs optimum"),
+        (lambda: ue.Custom(lambda x: x.sum(), 3, tolerance=0.1, is_optimal=all), "cannot go with"),
         (lambda: ue.Custom(lambda x: x.sum(), 3, optimum=3, tolerance=-1), "at least 0"),
         (lambda: ue.BitFlipNoise(ue.Custom(sum, 3, python=True), 0.1), "flip the bits"),
     ],

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import reprlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.algorithms.rule import Rule
+from uedas_jax.algorithms.starts import Starts, names_a_file
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Sizes
@@ -24,7 +24,7 @@ Border = Annotated[
     str | float | None, Option('Keep frequencies this far from 0 and 1: "1/n", a number or "none".', "text")
 ]
 Initial = Annotated[
-    Sequence[float] | float | None, Option("Initial frequencies: one number, or n of them.", "numbers")
+    Any, Option("Initial frequencies: one number, n of them, or a .csv or .npy with a row a run.", "numbers")
 ]
 
 
@@ -41,7 +41,8 @@ class Algorithm:
 
     Attributes:
         border: None, "1/n", or a number b: frequencies are clamped to [b, 1 − b] after each update.
-        initial: The initial frequencies, one number or n of them. They default to ½.
+        initial: The initial frequencies, ½ by default: one number, n of them, or a row of n for each
+            run, as an array or in a .csv or .npy file.
     """
 
     name: ClassVar[str]  # on the command line and in sweep files
@@ -56,10 +57,10 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         self._set("border", _checked_border(self.border))
-        if self.initial is not None:
+        if names_a_file(self.initial) or _is_table(self.initial):
+            self._set("initial", Starts.of(self.initial))
+        elif self.initial is not None:
             values = np.asarray(self.initial, object)
-            if values.ndim > 1:
-                raise InputError(f"initial must be one number or a flat list, not of shape {values.shape}")
             checked = tuple(real_number("an initial frequency", value, 0, 1) for value in values.ravel())
             self._set("initial", checked[0] if len(checked) == 1 else checked)
 
@@ -71,7 +72,8 @@ class Algorithm:
         for item in sorted(fields(self), key=lambda item: item.kw_only is True):
             value = getattr(self, item.name)
             if item.init and (value is not None or item.default is not None):
-                shown.append(f"{item.name}={reprlib.repr(value) if item.name == 'initial' else repr(value)}")
+                is_long = item.name == "initial" and isinstance(value, tuple)
+                shown.append(f"{item.name}={reprlib.repr(value) if is_long else repr(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def rule_for(self, n: int) -> Rule:
@@ -112,9 +114,11 @@ class Algorithm:
         return self.numbers(problem.n)
 
     def initial_frequencies(self, n: int) -> NDArray:
-        if isinstance(self.initial, tuple) and len(self.initial) != n:
-            raise InputError(f"initial has {len(self.initial)} frequencies, but the problem has {n} bits")
-        return np.broadcast_to(0.5 if self.initial is None else self.initial, n)
+        """[n], or [runs, n]."""
+        values = np.asarray(0.5 if self.initial is None else self.initial)
+        if values.ndim and values.shape[-1] != n:
+            raise InputError(f"initial has {values.shape[-1]} frequencies, but the problem has {n} bits")
+        return values if values.ndim else np.broadcast_to(values, n)
 
     @property
     def default_stop(self) -> str:
@@ -174,6 +178,12 @@ class Algorithm:
             with contextlib.suppress(InputError):
                 return replace(self, **self.size_options(value))
         return None
+
+
+def _is_table(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return any(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in values)
+    return np.ndim(values) > 1
 
 
 def _checked_border(border: Any) -> str | float | None:

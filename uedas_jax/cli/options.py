@@ -13,6 +13,7 @@ import typer
 
 from uedas_jax import catalog
 from uedas_jax.algorithms.base import Algorithm
+from uedas_jax.algorithms.starts import names_a_file
 from uedas_jax.checks import InputError
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
@@ -35,24 +36,32 @@ class Setup:
         return catalog.build_problem(self.problem_name, self.problem_options)
 
 
-def with_setup(command: Callable[..., None], own_algorithm: str | None = None) -> Callable[..., None]:
-    """Replace the command's first parameter, a `Setup`, by the flags that describe one."""
+def with_setup(command: Callable[..., None], chosen: str = "", own_problem: str = "") -> Callable[..., None]:
+    """Replace the command's first parameter, a `Setup`, by the flags that describe one.
+
+    With a user's own code, the `chosen` algorithm and the problem are known, and only they have flags.
+    """
     algorithms, problems = catalog.algorithm_names(), catalog.problem_names()
     algorithm_flags = _merged([catalog.algorithm_options(name) for name in algorithms])
     problem_flags = _merged([catalog.problem_options(name) for name in (*problems, catalog.OWN_FITNESS)])
     own_parameters = list(inspect.signature(command).parameters.values())[1:]
+    taken = ["algorithm", "problem", "json", "help", *(own.name for own in own_parameters)]
+    if chosen:
+        catalog.check_apart(chosen, taken if ":" in chosen else (), "this command")
+        algorithm_flags = catalog.algorithm_options(chosen)
+    if own_problem:
+        problem_flags = catalog.problem_options(own_problem)
+        taken += algorithm_flags.keys() & catalog.fitness_arguments(own_problem).keys()
     # Such as the tolerance of a fitness, in a command that has one of its own.
-    renamed = {f"problem_{own.name}": own.name for own in own_parameters if own.name in problem_flags}
+    renamed = {f"problem_{name}": name for name in taken if name in problem_flags}
     problem_flags |= {flag: problem_flags.pop(name) for flag, name in renamed.items()}
-    if own_algorithm:
-        taken = "algorithm", "problem", "json", "help", *(own.name for own in own_parameters)
-        catalog.check_apart(own_algorithm, taken, "this command")
-        algorithm_flags = catalog.algorithm_options(own_algorithm)
 
     @functools.wraps(command)
     def typed(algorithm: str, problem: str, **flags: Any) -> None:
-        if own_algorithm:
-            catalog.check_apart(own_algorithm, catalog.problem_options(problem), problem)
+        if ":" in chosen:
+            catalog.check_apart(
+                chosen, catalog.problem_options(catalog.OWN_FITNESS if own_problem else problem), problem
+            )
         of_algorithm = _take(flags, algorithm_flags)
         of_problem = {renamed.get(name, name): value for name, value in _take(flags, problem_flags).items()}
         command(Setup(algorithm, of_algorithm, problem, of_problem), **flags)
@@ -74,18 +83,22 @@ def with_setup(command: Callable[..., None], own_algorithm: str | None = None) -
 def _for_arguments(
     command: Callable[..., None], usual: Callable[..., None], arguments: list[str]
 ) -> Callable[..., None]:
-    """The command with the flags of the user's own algorithm, if these arguments name one."""
+    """The command with the flags of the user's own algorithm or fitness, if these arguments name one."""
     switches = {
         f"--{prefix}{name.replace('_', '-')}"
         for name, annotation in usual.__annotations__.items()
         for prefix in ("", "no-")
         if annotation.__origin__ in (bool, bool | None)
     } | {"--json", "--help"}
+    algorithm = problem = ""
     for before, argument in itertools.pairwise(arguments):
         is_value = before.startswith("--") and "=" not in before and before not in switches
-        if ":" in argument and not (is_value or argument.startswith("-")):
-            return with_setup(command, argument)
-    return usual
+        if before == "--problem" or argument.startswith("--problem="):
+            problem = argument.removeprefix("--problem=")
+        elif not (is_value or argument.startswith("-")) and (":" in argument or not algorithm):
+            algorithm = argument
+    own_problem = problem if ":" in problem else ""
+    return with_setup(command, algorithm, own_problem) if ":" in algorithm or own_problem else usual
 
 
 def _parameter(name: str, kind: Any, info: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
@@ -120,7 +133,7 @@ def _take(flags: dict[str, Any], options: dict[str, Option]) -> dict[str, Any]:
 
 def _parse(name: str, text: Any, kind: str) -> Any:
     if kind == "numbers":
-        return parse_numbers(name, text)
+        return text if names_a_file(text) else parse_numbers(name, text)
     return parse_number(name, text) if kind == "number" else text
 
 

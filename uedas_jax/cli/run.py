@@ -1,5 +1,6 @@
 """`uedas run`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,10 +19,10 @@ from uedas_jax.cli.console import (
 )
 from uedas_jax.cli.options import Setup, parse_number, parse_numbers, with_setup
 from uedas_jax.engine.cells import Cell
-from uedas_jax.results.record import Record
+from uedas_jax.results.record import REDUCTIONS, SWITCHES, Measure, Record
 from uedas_jax.results.runs import Runs, check_results_path, cut_off_note
 
-_SWITCHES = ("best", "final-frequencies", "border-hits")
+_SWITCHES = [name.replace("_", "-") for name in SWITCHES]
 
 
 @with_setup
@@ -32,6 +33,17 @@ def run(
     first_run: Annotated[int, option("INDEX", "Start at this run; with --runs 1, replay it.")] = 0,
     stop: Annotated[str | None, option("RULE", "converged, optimum or budget.")] = None,
     max_evaluations: Annotated[str | None, option("NUMBER", "The budget of each run.")] = None,
+    stop_when: Annotated[
+        str | None, option("MODULE:NAME", "End a run once this function of it holds.")
+    ] = None,
+    target: Annotated[str | None, option("NUMBER", "Success is to reach this fitness.")] = None,
+    measure: Annotated[
+        list[str] | None,
+        option(
+            "NAME=MODULE:NAME[@WHEN]",
+            f"Record a function of a run; WHEN is {', '.join(REDUCTIONS)} or iterations.",
+        ),
+    ] = None,
     record: Annotated[str, option("NAMES", f"Any of {','.join(_SWITCHES)}.")] = "",
     frequencies_at: Annotated[str, option("NUMBERS", "Record frequencies after these iterations.")] = "",
     variance_at: Annotated[str, option("NUMBERS", "Record Σ p(1 − p) after these iterations.")] = "",
@@ -45,18 +57,19 @@ def run(
 ) -> None:
     """Simulate many runs of one algorithm on one problem."""
     budget: Any = None if max_evaluations is None else parse_number("max_evaluations", max_evaluations)
-    cell = Cell(setup.algorithm(), setup.problem(), parse_number("runs", runs), seed, first_run, stop, budget)
+    rules = stop, budget, stop_when, None if target is None else parse_number("target", target)
+    cell = Cell(setup.algorithm(), setup.problem(), parse_number("runs", runs), seed, first_run, *rules)
     switches = [one_of("record", name.replace("_", "-"), _SWITCHES) for name in record.split(",") if name]
     checkpoints = {"frequencies_at": frequencies_at, "variance_at": variance_at, "best_at": best_at}
     request: dict[str, Any] = {name: parse_numbers(name, text) for name, text in checkpoints.items() if text}
     request |= {name.replace("-", "_"): True for name in switches}
     # Where success is unknown, the best fitness is the only result there is.
     request.setdefault("best", not cell.problem.knows_optimum)
-    recording = Record(**request)
+    recording = Record(**request, measures=_measures(measure or []))
     if out or recording.needs_arrays:
         check_results_path(out, recording.needs_arrays)
     plots = {"runtimes": plot_runtimes, "frequencies": plot_frequencies, "best": plot_best}
-    if plot_runtimes and cell.stop != "converged" and not cell.problem.knows_optimum:
+    if plot_runtimes and cell.stop != "converged" and not (cell.problem.knows_optimum or stop_when):
         raise InputError("runtimes are times until an optimum is sampled; give --optimum, or use --plot-best")
     if any(plots.values()):
         from uedas_jax.report.style import check_figure_path
@@ -65,7 +78,11 @@ def run(
             check_figure_path(path)
 
     start_jax()
+    from uedas_jax.engine.recording import recorders_for
     from uedas_jax.engine.simulation import simulate_cells
+
+    if any(each.reading and each.reading.result.shape for each in recorders_for(recording, cell)):
+        check_results_path(out, needs_arrays=True)
 
     with progress_bar("Simulating") as progress:
         (results,) = simulate_cells([cell], record=recording, backend=backend, progress=progress, warn=False)
@@ -74,6 +91,18 @@ def run(
     _print_summary(results, as_json)
     if any(plots.values()):
         _draw(cell, results, plots)
+
+
+def _measures(texts: list[str]) -> dict[str, Measure]:
+    measures = {}
+    for text in texts:
+        parts = re.fullmatch(r"\s*(\w+)\s*=\s*(.+:[\w.]+)\s*(?:@(.+))?", text)
+        if not parts or parts[1] in measures:
+            raise InputError(f"each --measure has its own name, as in peak=lemma:potential@max; not {text!r}")
+        name, function, when = parts[1], parts[2], (parts[3] or "last").strip()
+        options: Any = {"over": when} if when.isalpha() else {"at": parse_numbers("measure", when)}
+        measures[name] = Measure(function, **options)
+    return measures
 
 
 def _draw(cell: Cell, results: Runs, paths: dict[str, Path | None]) -> None:
@@ -100,35 +129,50 @@ def _print_summary(results: Runs, as_json: bool) -> None:
 
 
 def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
+    from uedas_jax.results.summary import recorded_summary
+
     rate, median = summary["success_rate"], summary["median_evaluations_to_optimum"]
     lines = {
         "algorithm": results.algorithm,
         "problem": results.problem,
         "runs": f"{len(results):,}  (seed {results.seed}, stop: {results.stop})",
-        "success rate": _shown(rate, summary["success_interval"]),
     }
+    if results.target is not None:
+        lines["target"] = f"fitness {results.target}, in the place of the optimum"
+    is_censored = bool(summary.get("censored"))
+    lines["success before the event" if is_censored else "success rate"] = _shown(
+        rate, summary["success_interval"]
+    )
     if rate is not None:
         goal = "converge to it" if results.stop == "converged" else "sample it"
         lines["time to the optimum"] = (
             _median(median, summary["median_to_optimum_interval"], f" to {goal}")
             if median is not None
+            else "no median: the event ended runs"
+            if is_censored
             else f"no median: {'fewer than half of the runs' if rate else 'no run'} succeeded"
         )
         if median is not None:
             lines["its spread"] = _spread(summary)
         expected = summary["expected_running_time"]
-        lines["expected running time"] = (
-            f"{_shown(expected)} evaluations" if rate else "none: no run succeeded"
-        )
+        if not is_censored:
+            lines["expected running time"] = (
+                f"{_shown(expected)} evaluations" if rate else "none: no run succeeded"
+            )
     end = "" if rate in (None, 1) else " to succeed or fail" if rate else " to fail"
+    end = " until a run ends" if is_censored else end
     # Where all runs succeed, it is the time to the optimum again.
     if results.stop == "converged" and rate != 1 and summary["median_evaluations"] is not None:
         lines["time to convergence"] = _median(summary["median_evaluations"], summary["median_interval"], end)
     if summary["mean_iterations"] is not None:
         lines["mean iterations"] = _shown(summary["mean_iterations"]) + end
     lines["budget hits"] = f"{results.budget_hits:,}  (budget {results.max_evaluations:,} evaluations)"
-    recorded = ("best_fitness", "median_best_fitness", "mean_lower_border_hits", "mean_upper_border_hits")
-    return lines | {name.replace("_", " "): _shown(summary[name]) for name in recorded if name in summary}
+    recorded = recorded_summary(results)
+    for name, value in recorded.items():
+        interval = recorded.get("event_interval" if name == "event_rate" else f"{name}_interval")
+        if not name.endswith("_interval"):
+            lines[name.replace("_", " ")] = _shown(value, None if value is None else interval)
+    return lines
 
 
 def _spread(summary: dict[str, Any]) -> str:

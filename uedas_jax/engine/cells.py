@@ -10,6 +10,7 @@ from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.problems.base import Problem
+from uedas_jax.problems.targets import checked_target, with_target
 from uedas_jax.results.record import RunFunction, check_function
 
 STOPPING_RULES = ("converged", "optimum", "budget")
@@ -36,6 +37,7 @@ class Cell:
     stop: str | None = None
     max_evaluations: int | None = None
     stop_when: RunFunction | None = None
+    target: float | None = None
     stage: Stage | None = field(default=None, kw_only=True)  # of a restart, if this is one
 
     def __post_init__(self) -> None:
@@ -49,11 +51,14 @@ class Cell:
             )
         if self.problem.is_dynamic:
             object.__setattr__(self, "algorithm", self.algorithm.for_dynamic_problem())
+        if self.target is not None:
+            object.__setattr__(self, "target", checked_target(self.target, self.problem))
+            object.__setattr__(self, "problem", with_target(self.problem, self.target))
         if self.stop_when is not None:
             check_function("stop_when", self.stop_when)
         n, budget = self.problem.n, self.max_evaluations
         self.algorithm.numbers_for(self.problem)
-        self.algorithm.initial_frequencies(n)
+        initial = self.algorithm.initial_frequencies(n)
         whole_number("n × the samples in an iteration", n * self.samples, 1, MAX_BITS_AN_ITERATION)
         budget = default_budget(self.algorithm, n) if budget is None else budget
         checked = {
@@ -65,6 +70,11 @@ class Cell:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if initial.ndim == 2 and len(initial) < self.first_run + self.runs:
+            raise InputError(
+                f"initial has {len(initial):,} rows, but run {self.first_run + self.runs - 1:,} needs its "
+                "own; ask for fewer runs, or repeat the rows with numpy.repeat"
+            )
 
     @property
     def rule(self) -> Rule:
@@ -103,10 +113,15 @@ class Cell:
     def earlier_evaluations(self) -> int:
         return self.stage.earlier_evaluations if self.stage else 0
 
+    def _default_stop(self) -> str:
+        usual = self.algorithm.default_stop if self.target is None else "optimum"
+        has_only_the_event = self.stop_when is not None and not self.problem.knows_optimum
+        return "budget" if usual == "optimum" and has_only_the_event else usual
+
     def _stopping_rule(self) -> str:
         algorithm = self.algorithm
         converges = algorithm.may_converge and algorithm.border is None
-        stop = one_of("stop", self.stop or algorithm.default_stop, STOPPING_RULES)
+        stop = one_of("stop", self.stop or self._default_stop(), STOPPING_RULES)
         if stop == "converged" and not converges:
             where = "with borders" if algorithm.may_converge else f"with {algorithm.name}"
             raise InputError(f'{where} the frequencies never converge; use stop "optimum" or "budget"')

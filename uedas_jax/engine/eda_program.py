@@ -32,6 +32,7 @@ Column = TypeVar("Column")  # a number, or an array of them on the host or on a 
 _VECTOR_BYTES = 64
 # A job in the queue begins with the halves of its run's number and of its seed. In a tile its key does.
 RUN_COLUMNS, KEY_COLUMNS = 4, 2
+INSTANCE = "instance low", "instance high"  # the last of a job's numbers, if its problem has instances
 
 
 class JobColumns(NamedTuple, Generic[Column]):
@@ -60,8 +61,11 @@ _FRESH = RunStatus(0, 0, StopCode.RUNNING.value, 0, 0, NO_HIT)
 
 class Shared(NamedTuple):
     data: Data
-    initial: Array | NDArray  # per-locus frequencies
+    initial: Array | NDArray  # per-locus frequencies: one column for all runs, or one for each
     tables: tuple[Table, ...]  # for each recorder
+
+    def of_one_run(self) -> "Shared":
+        return self._replace(initial=self.initial[..., :1])
 
 
 class State(NamedTuple):
@@ -137,6 +141,8 @@ class EdaProgram:
         key = self.layout.keep(jnp.stack(job_key(halves[2:], halves[:2], Purpose.RUN)).astype(np.int32))
         job = self.layout.keep(jnp.concatenate([key, columns[RUN_COLUMNS:]]))
         run_status = jnp.broadcast_to(np.array(_FRESH, np.int32)[:, None], (len(_FRESH), len(jobs)))
+        if shared.initial.shape[-1] > 1:
+            shared = shared._replace(initial=jnp.take(shared.initial, columns[0], axis=-1, mode="clip"))
         moving, records = self.begin(self.layout, shared, self._fixed(job, RunStatus(*run_status)))
         state = State(job, run_status, moving.frequencies, moving.memory, records)
         return state._replace(curves=checkpoints.empty_curves(self, state, shared))
@@ -147,7 +153,11 @@ class EdaProgram:
         stream = RandomStream(layout, fixed.key, (fixed.clock, fixed.epoch))
         frequencies = rule.start_frequencies(layout.share(jnp.asarray(shared.initial)), fixed.numbers, stream)
         blank = Samples(
-            jnp.zeros((1, *shape[1:]), np.uint8), self.stepper.scorer, shared.data, layout, stream
+            jnp.zeros((1, *shape[1:]), np.uint8),
+            self.stepper.scorer,
+            _data(shared, fixed.numbers),
+            layout,
+            stream,
         )
         moving = Moving(frequencies, rule.start_memory(blank, fixed.numbers), fixed.clock)
         example = Iteration(rule, fixed, fixed.clock, moving, moving, blank, fixed.clock)
@@ -206,7 +216,7 @@ class EdaProgram:
         return self.recorders[-1].has_ended(records[-1]) if self.recorders else None
 
     def iterate(self, layout: Layout, shared: Shared, fixed: Fixed, step: Array, block: Block) -> Block:
-        iteration = self.stepper.iterate(layout, shared.data, fixed, step, block[0])
+        iteration = self.stepper.iterate(layout, _data(shared, fixed.numbers), fixed, step, block[0])
         watching, after = zip(self.recorders, block[1], shared.tables, strict=True), iteration.after
         records = tuple(recorder.observe(kept, iteration, table) for recorder, kept, table in watching)
         if (has_ended := self._has_ended(records)) is not None:
@@ -235,7 +245,9 @@ class EdaProgram:
         layout = _NativeLayout(n, True, groups if slots == 1 else 0)
         if layout.groups == self.layout.groups:
             return as_one_function(lambda: loop(layout, block))
-        padded = _like(block, jax.eval_shape(functools.partial(self.begin, layout), shared, fixed))
+        padded = _like(
+            block, jax.eval_shape(functools.partial(self.begin, layout), shared.of_one_run(), fixed)
+        )
         return _like(as_one_function(lambda: loop(layout, padded)), block)
 
     def finished(self, state: State) -> Array:
@@ -246,7 +258,7 @@ class EdaProgram:
         numbers = self._numbers(state.job)
         if self.judges_limit:
             words = layout.keep(limit_words(rule, state.frequencies, numbers))
-            limit = Samples(words, self.stepper.scorer, shared.data, layout)
+            limit = Samples(words, self.stepper.scorer, _data(shared, numbers), layout)
             columns = jnp.concatenate([columns, self.stepper.scorer.is_optimal(limit).astype(np.int32)])
         reports, moment = [], self.moment(state)
         for recorder, kept, table, curve in zip(
@@ -278,6 +290,12 @@ class EdaProgram:
 
     def _numbers(self, job: Array) -> dict[str, Array]:
         return dict(zip(self.number_names, job[len(JobColumns._fields) :], strict=True))
+
+
+def _data(shared: Shared, numbers: dict[str, Array]) -> Data:
+    if INSTANCE[0] not in numbers:
+        return shared.data
+    return shared.data | {"instance": jnp.stack([numbers[name] for name in INSTANCE], -1).astype(np.uint32)}
 
 
 def _like(block: Block, shapes: Block) -> Block:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from uedas_jax.engine.cells import Cell
 from uedas_jax.engine.eda_program import (
     EVENT,
+    INSTANCE,
     KEY_COLUMNS,
     NO_HIT,
     RUN_COLUMNS,
@@ -29,6 +30,7 @@ from uedas_jax.engine.series import completed
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
 from uedas_jax.numerics.bits import Layout, to_loci
 from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.numerics.streams import Purpose, job_keys
 from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.margins import are_optimal
@@ -59,6 +61,7 @@ def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
     numbers = [*algorithm.numbers_for(problem)]
     if any(recorder.reading and recorder.reading.is_counted for recorder in recorders):
         numbers.append(SCALE)
+    numbers += INSTANCE if "instance" in problem.data else ()
     clocks = () if layout.on_cpu else [c for each in recorders for c in each.checkpoints(record)]
     stride = math.gcd(_STRIDES, *np.diff(clocks).tolist())
     return EdaProgram(stepper, layout, tuple(numbers), judges_limit, recorders, stride)
@@ -68,7 +71,9 @@ def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared
     algorithm, problem = part.cell.algorithm, part.cell.problem
     initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
     data = problem.data | heeding(stop) if problem.scorer.on_host else problem.data
-    return Shared(data, to_loci(initial), tables_for(program, part))
+    return Shared(
+        data, np.moveaxis(to_loci(np.atleast_2d(initial))[..., 0], 0, -1), tables_for(program, part)
+    )
 
 
 def tables_for(program: EdaProgram, part: Part) -> tuple[Table, ...]:
@@ -80,6 +85,12 @@ class JobTable:
 
     def __init__(self, program: EdaProgram, cells: list[Cell], runs: list[Ranges]) -> None:
         self._settings = np.array([_settings(program, cell) for cell in cells], np.int32)
+        # A run keeps its instance through the stages of a restart, which have seeds of their own.
+        self._instance_seeds = (
+            np.array([cell.seed for cell in cells], np.uint64)
+            if INSTANCE[0] in program.number_names
+            else None
+        )
         ranges, counts = np.concatenate(runs), list(map(len, runs))
         self._range_ends = np.cumsum(ranges[:, 1] - ranges[:, 0])
         self._range_spans = np.arange(len(counts)).repeat(counts)
@@ -99,6 +110,12 @@ class JobTable:
         places = self._ranges_of(numbers)
         jobs = self._settings.take(np.broadcast_to(self._range_spans[places], len(numbers)), axis=0)
         jobs[:, :2] = (numbers + self._range_shifts[places]).astype("<i8").view("<i4").reshape(-1, 2)
+        if self._instance_seeds is not None:
+            seeds, runs = (
+                self._instance_seeds[self._range_spans[places]],
+                numbers + self._range_shifts[places],
+            )
+            jobs[:, -len(INSTANCE) :] = job_keys(seeds, runs, Purpose.RUN, subindex=1).view(np.int32)
         return jobs
 
     def with_own_budgets(self, saved: NDArray) -> NDArray:
@@ -126,7 +143,11 @@ def _settings(program: EdaProgram, cell: Cell) -> list[int]:
     full_iterations, last_sample = map(int, cell.rule.place_of(cell.max_evaluations))
     epoch, clock = divmod(full_iterations, EPOCH)
     run_and_seed = np.array([0, cell.own_seed], "<u8").view("<i4").tolist()
-    numbers = cell.algorithm.numbers_for(cell.problem) | {SCALE: cell.algorithm.frequency_scale}
+    numbers = (
+        cell.algorithm.numbers_for(cell.problem)
+        | {SCALE: cell.algorithm.frequency_scale}
+        | dict.fromkeys(INSTANCE, 0)
+    )
     return [
         *run_and_seed,
         epoch,

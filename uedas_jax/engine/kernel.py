@@ -290,7 +290,7 @@ def _unrolled(program: EdaProgram, shared: Shared, lanes: int) -> tuple[Loop, tu
     one_run = scalar[None]
     fixed = jax.eval_shape(per_run, one_run)
     with jax.enable_x64(False), jax.numpy_rank_promotion("allow"):
-        block = jax.eval_shape(begin, scalar, fixed, shared)
+        block = jax.eval_shape(begin, scalar, fixed, shared.of_one_run())
         loop = unroll(
             body,
             _Changing(one_run, scalar, block),

@@ -38,6 +38,7 @@ def simulate(
     stop: str | None = None,
     max_evaluations: int | None = None,
     stop_when: RunFunction | None = None,
+    target: float | None = None,
     record: Record | None = None,
     backend: str = "auto",
     devices: Devices = None,
@@ -52,6 +53,7 @@ def simulate(
         stop: "converged" (the default without borders), "optimum" (the default with them) or "budget".
         max_evaluations: The budget of each run. See `default_budget` for the default.
         stop_when: A function of a run, as for a `Measure`. The run ends once it is true, beside `stop`.
+        target: Success is to reach this true fitness, in the place of an optimum.
         record: What to keep besides the outcome.
         backend: "xla", or "kernel" for the GPU kernel. "auto" takes the fastest. The runs are the same.
         devices: JAX devices to use; all local ones by default.
@@ -60,7 +62,7 @@ def simulate(
     Example:
         >>> simulate(CGA(m=50), OneMax(100), runs=10_000, seed=0).summary()["success_rate"]
     """
-    cell = Cell(algorithm, problem, runs, seed, first_run, stop, max_evaluations, stop_when)
+    cell = Cell(algorithm, problem, runs, seed, first_run, stop, max_evaluations, stop_when, target)
     results = simulate_cells(
         [cell], record=record, backend=backend, devices=devices, progress=progress, warn=False
     )
@@ -160,5 +162,6 @@ class _Arrays(Sink):
             record=record,
             margins=cell.problem.margins,
             stop_when=None if cell.stop_when is None else title_of(cell.stop_when),
+            target=cell.target,
             **with_measures(self._fields[part]),
         )

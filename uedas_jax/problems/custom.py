@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ from uedas_jax.problems.optima import PROBES, Optimum, random_individuals
 from uedas_jax.problems.python_fitness import PythonFitness, key_words
 from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
 from uedas_jax.results.margins import ASK_FOR_TOLERANCE, Margins, verdicts
+from uedas_jax.user_code.arguments import required
 from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.narrowing import Bounded
 from uedas_jax.user_code.tracing import (
@@ -58,8 +62,11 @@ class _TracedFitness(Scorer):
         narrowest = np.float32 if is_float(result) else np.int32
         return np.dtype(result.dtype if result.dtype.itemsize >= 4 else narrowest)
 
+    def _keys(self, samples: Samples) -> tuple[jax.Array, ...]:
+        return () if self.key is None else (as_key(key_words(samples, self.key)),)
+
     def score(self, samples: Samples) -> jax.Array:
-        keys = () if self.key is None else (as_key(key_words(samples, self.key)),)
+        keys = self._keys(samples)
         values = _for_each_sample(self.function, samples.data["constants"], samples, *keys)
         return one_digit(values.astype(self.dtype))
 
@@ -68,8 +75,9 @@ class _TracedFitness(Scorer):
             return verdicts(samples.score[:, 0], samples.data["optimum"], samples.data["doubtful"])
         if self.judge is None:
             return super().is_optimal(samples)
+        keys = self._keys(samples) if self.key == "run" else ()
         return samples.layout.keep(
-            _for_each_sample(self.judge, samples.data["judge_constants"], samples) != 0
+            _for_each_sample(self.judge, samples.data["judge_constants"], samples, *keys) != 0
         )
 
     def is_undefined(self, samples: Samples) -> jax.Array | None:
@@ -91,6 +99,10 @@ def _for_each_sample(
     return jax.vmap(jax.vmap(call))(*given, *keys)
 
 
+def _without_key(is_optimal: Callable[..., Any], x: Any, key: Any) -> Any:
+    return is_optimal(x)
+
+
 class Custom(Problem):
     """Your own function from an int32 vector of n zeros and ones to a number.
 
@@ -101,15 +113,18 @@ class Custom(Problem):
         optimum: The best fitness, or any target. Without it or `is_optimal`, success is unknown.
         tolerance: How far below the optimum still counts; 0 is exact. Without it, rounding in double
             precision is forgiven, and a shortfall that single precision could explain is an error.
-        key: Call `fitness(x, key)` with a JAX random key: a fresh one for each "sample", or one for all
-            samples of an "iteration", which makes the problem dynamic.
-        is_optimal: Judges success from an individual, in place of `optimum`.
+        key: Call `fitness(x, key)` with a JAX random key: a fresh one for each "sample"; one for all
+            samples of an "iteration", which makes the problem dynamic; or one for a whole "run", which
+            gives each run its own random instance.
+        is_optimal: Judges success from an individual, in place of `optimum`. It may take a run's key too.
         python: The functions are plain Python and get NumPy's int64 arrays, and a `Generator` for a key.
             `fitness` is called once for each evaluation that a run counts.
 
     Example:
         >>> Custom(lambda x: (x[1:] != x[:-1]).sum(), n=30, optimum=29)
     """
+
+    target: float | None = None  # if that stands in for the optimum
 
     def __init__(
         self,
@@ -128,18 +143,22 @@ class Custom(Problem):
             raise InputError(f"is_optimal must be a function, not {is_optimal!r}")
         self.n = whole_number("n", n, 1, MAX_BITS)
         self.optimum, self._has_judge = plain(optimum), is_optimal is not None
-        self._key = None if key is None else one_of("key", key, ("sample", "iteration"))
-        if key is not None and optimum is not None and is_optimal is None:
+        self._key = None if key is None else one_of("key", key, ("sample", "iteration", "run"))
+        if self._key == "run" and is_optimal is not None and not required(is_optimal):
+            is_optimal = functools.partial(_without_key, is_optimal)
+        if self._key in ("sample", "iteration") and optimum is not None and is_optimal is None:
             raise InputError(
                 "a fitness with a key may reach the optimum by chance; say which individuals are optimal, "
                 "as in is_optimal=lambda x: x.all()"
             )
         self.is_dynamic = self._key == "iteration"
         self._title = getattr(fitness, "__name__", "fitness")
-        self.data = {}
+        self.data = {"instance": None} if self._key == "run" else {}  # the engine fills in each run's key
         self.tolerance = None if tolerance is None else real_number("tolerance", tolerance, 0)
-        if tolerance is not None and (optimum is None or is_optimal is not None):
-            raise InputError("tolerance is how far below the optimum still counts, so it needs optimum alone")
+        if tolerance is not None and is_optimal is not None:
+            raise InputError(
+                "tolerance is how far below the optimum still counts, so it cannot go with is_optimal"
+            )
         goal = int(self.optimum) if isinstance(self.optimum, bool) else self.optimum
         if goal is not None:
             real_number("optimum", goal)
@@ -160,21 +179,41 @@ class Custom(Problem):
             function, self.data["constants"] = trace_scalar(fitness, "the fitness", arguments, _RANDOMNESS)
             if is_optimal is not None:
                 judge, self.data["judge_constants"] = trace_scalar(
-                    is_optimal, "is_optimal", (individual,), "Make it a function of the individual alone."
+                    is_optimal,
+                    "is_optimal",
+                    arguments if self._key == "run" else (individual,),
+                    "Make it a function of the individual alone.",
                 )
         except TracingError as error:
             raise InputError(f"{error} For plain Python or NumPy, pass python=True.") from error.__cause__
         return _TracedFitness(self.n, function, self._key, judge)
 
-    def _set_optimum(self, goal: Any, scorer: _TracedFitness) -> None:
+    def with_target(self, target: float) -> Custom:
+        """The same, but success is to reach this fitness."""
+        other = copy.copy(self)
+        other.optimum = other.target = target
+        other._has_judge, other.data = False, dict(self.data)
+        if isinstance(self.scorer, PythonFitness):
+            watched = Optimum(target, self.tolerance, is_target=True)
+            other.scorer = dataclasses.replace(self.scorer, judge=None, optimum=watched)
+        else:
+            other.scorer = dataclasses.replace(self.scorer, judge=None)
+            other._set_optimum(target, other.scorer, is_target=True)
+        return other
+
+    def _set_optimum(self, goal: Any, scorer: _TracedFitness, is_target: bool = False) -> None:
         dtype, result = scorer.dtype, scorer.function.results
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         real_number(
             f"the optimum of a fitness that returns {dtype}", goal, float(limits.min), float(limits.max)
         )
-        optimum = Optimum(goal, self.tolerance, float(jnp.finfo(result.dtype).eps) if is_float(result) else 0)
+        optimum = Optimum(
+            goal, self.tolerance, float(jnp.finfo(result.dtype).eps) if is_float(result) else 0, is_target
+        )
         parts = np.split(random_individuals(self.n), 1 if scorer.scratch_bytes < 2**20 else PROBES)
-        values = [value for part in parts for value in self.scores(part).tolist()]
+        probed = copy.copy(self)
+        probed.data = self.data | ({"instance": np.zeros(2, np.uint32)} if self._key else {})
+        values = [value for part in parts for value in probed.scores(part).tolist()]
         for value in values:
             optimum.see(value)
         optimum.check(lambda: values)

@@ -20,11 +20,13 @@ def random_individuals(n: int) -> NDArray:
 class Optimum:
     """With margins that follow from the first values of the fitness, unless a tolerance is declared."""
 
-    def __init__(self, value: Any, tolerance: float | None, precision: float = 0) -> None:
+    def __init__(
+        self, value: Any, tolerance: float | None, precision: float = 0, is_target: bool = False
+    ) -> None:
         self.value, self.tolerance, self._precision = value, tolerance, precision
         self.margins = Margins(tolerance or 0, tolerance or 0)
         self._seen: list[float] = []
-        self._has_seen_floats = self._is_checked = False
+        self._has_seen_floats, self._is_checked = False, is_target
 
     def see(self, value: float) -> None:
         is_first_float = not self._has_seen_floats and isinstance(value, float)

@@ -38,6 +38,8 @@ def heeding(stop: threading.Event) -> Data:
 
 def key_words(samples: Samples, key: str) -> jax.Array:
     """uint32[samples or 1, slots, 2]."""
+    if samples.data.get("instance") is not None:
+        return jnp.broadcast_to(samples.data["instance"], (1, samples.words.shape[-1], 2))
     if samples.stream is None:
         raise InputError("a fitness with a key has no fixed values, so it can only be simulated")
     index = samples.layout.sample_index(len(samples.words) if key == "sample" else 1)
@@ -116,10 +118,11 @@ class PythonFitness(Scorer):
                     found = []
                     for index, x in enumerate(individuals[: paid[slot]]):
                         # The judge comes first, because the function may change x.
-                        if is_hit := self.judge is not None and bool(self.judge(x.copy())):
+                        if is_hit := self.judge is not None and bool(
+                            self.judge(x.copy(), *self._generators(keys, index, slot, for_judge=True))
+                        ):
                             hits[index, slot] = 1
-                        generator = () if self.key is None else (np.random.default_rng(keys[index, slot]),)
-                        found.append(evaluate(x, *generator))
+                        found.append(evaluate(x, *self._generators(keys, index, slot)))
                         if optimum:
                             optimum.see(found[-1])
                             is_hit = found[-1] >= optimum.value - optimum.margins.forgiven
@@ -128,7 +131,11 @@ class PythonFitness(Scorer):
                     # Samples that the run never paid for rank last.
                     values[:, slot] = found + [min(found)] * (len(values) - len(found))
                 if optimum and is_run:
-                    optimum.check(lambda: list(map(evaluate, random_individuals(self.n))))
+                    optimum.check(
+                        lambda: [
+                            evaluate(x, *self._generators(keys, 0, 0)) for x in random_individuals(self.n)
+                        ]
+                    )
             except Exception as error:
                 if not stop.is_set():  # or else nobody reads this call's results
                     self._failures[:] = [error]
@@ -136,6 +143,12 @@ class PythonFitness(Scorer):
             if optimum:
                 hits = verdicts(values, *(float(optimum.value - margin) for margin in optimum.margins))
         return values[..., None].view(np.uint32), hits
+
+    def _generators(
+        self, keys: Any, index: int, slot: int, for_judge: bool = False
+    ) -> list[np.random.Generator]:
+        has_key = self.key == "run" if for_judge else self.key is not None
+        return [np.random.default_rng(keys[index, slot])] if has_key else []
 
 
 def _checked(value: Any) -> float:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from uedas_jax.algorithms.starts import names_a_file
 from uedas_jax.checks import InputError, is_number, one_of, real_number, whole_number
 from uedas_jax.numerics.expressions import Expression, nearest_multiple, plain, tidy
 
@@ -80,7 +81,7 @@ def _choice(item: Any, kind: str) -> Any:
         return item
     if isinstance(item, str):
         is_word = kind == "text" or (kind == "border" and _BORDER_WORD.fullmatch(item.replace(" ", "")))
-        return item if is_word else Expression(item)
+        return item if is_word or (kind == "numbers" and names_a_file(item)) else Expression(item)
     if kind == "numbers" and _is_list(item):
         return [_number(entry) for entry in item]
     return _number(item)

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from uedas_jax.checks import InputError, whole_number
+from uedas_jax import catalog
+from uedas_jax.checks import whole_number
 from uedas_jax.engine.cells import Cell
-from uedas_jax.numerics.expressions import Expression
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.results.record import Record
 from uedas_jax.store.entries import Entry, Plan
-from uedas_jax.sweeps.axes import Values, Variant, checkpoints, located, variants
+from uedas_jax.sweeps.axes import Values, Variant, variants
 from uedas_jax.sweeps.contents import algorithm_digest, content_digest, corrections
 from uedas_jax.sweeps.graph_cells import GraphCell
+from uedas_jax.sweeps.measuring import Requests, settings_of
 
 MAX_RUNS = 10**8  # of one cell, whose runs are held together to find their median
-MAX_CHECKPOINTS = 10**4
 
 
 @dataclass
@@ -31,12 +31,14 @@ class Study(Plan):
 
     Attributes:
         cells: The work itself, by the ids of the entries.
+        records: What those of an algorithm on a problem record, with their functions as they were traced.
         rounded: The parameters of which a computed value had to be rounded.
         stored: The digests of the folder that it is for.
         accepts_edits: The user states that edits to their code since then change no run.
     """
 
     cells: dict[str, Cell | GraphCell] = field(default_factory=dict)
+    records: dict[str, Record] = field(default_factory=dict)
     rounded: set[str] = field(default_factory=set)
     stored: dict[str, str] = field(default_factory=dict)
     accepts_edits: bool = False
@@ -56,7 +58,7 @@ class Combination(NamedTuple):
     instance: Variant  # a problem, or random graphs
     solver: Variant  # an algorithm, or a Max-Cut method
     scope: Values  # all that expressions may read
-    limit_axes: dict[str, list[Any]]  # of runs, stop and max_evaluations
+    limit_axes: dict[str, list[Any]]  # of runs, stop, max_evaluations, stop_when and target
 
     @property
     def options(self) -> Values:
@@ -66,43 +68,41 @@ class Combination(NamedTuple):
         return variants(self.limit_axes, self.scope, lambda values: build(**values))
 
 
-def add_eda_cells(
-    study: Study, combinations: Iterable[Combination], record: list[str], curves: dict[str, list[Any]]
-) -> None:
+def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: Requests) -> None:
     found = []
-    timing = [choice.text for own in curves.values() for choice in own if isinstance(choice, Expression)]
     for each in combinations:
         algorithm, problem, label = each.solver.built, each.instance.built, _label(each.instance.values)
-        if "border_hits" in record and algorithm.border is None:
-            raise InputError('border_hits can be recorded only with borders, such as border = "1/n"')
+        requests.check_apart(each.scope | each.limit_axes)
         if label not in study.contents and (digest := content_digest(problem, each.instance.values)):
             study.identify(label, digest, is_code="graph" not in each.instance.values)
-        # Where success is unknown, the best fitness is the only result there is.
-        keeps_best = not problem.knows_optimum or "best_at" in curves
-        settings = {"record": sorted({*record, "best"} if keeps_best else {*record}), "n": problem.n}
-        settings |= {"content": study.contents.get(label)}
+        settings = {"n": problem.n, "content": study.contents.get(label)}
+        own = each.solver.values | {"n": problem.n}
         if digest := algorithm_digest(algorithm, problem.n):
-            own_label = _label(each.solver.values | {"n": problem.n})
-            settings["algorithm_content"] = study.identify(own_label, digest, is_code=True)
+            settings["algorithm_content"] = study.identify(_label(own), digest, is_code=True)
+        if arguments := sorted(
+            each.instance.values.keys() - {"problem"} - _usual_options(each.instance.values["problem"])
+        ):
+            settings["arguments"] = arguments
+
+        def identify(function: str, digest: str, own: Values = own) -> str:
+            return study.identify(_label(own | {"function": function}), digest, is_code=True)
+
         seed = derived_seed(study.seed, _label(each.options))
-        limits = list(each.limits(functools.partial(Cell, algorithm, problem, seed=seed)))
-        for name, choices in curves.items():
-            with located(name):
-                settings[name] = _checked(name, tuple(checkpoints(choices, each.scope)))
-                points = limits[0].built.runs * len(settings[name])
-                whole_number("runs × checkpoints", points, 1, MAX_RUNS)
-        found += [(each, limit, settings) for limit in limits]
+        for limit in each.limits(functools.partial(requests.cell, algorithm, problem, seed=seed)):
+            record = requests.record(limit.built, each.scope)
+            found.append((each, limit, record, dict(settings_of(record, limit.built, identify)) | settings))
 
     budgets: dict[int, int] = defaultdict(int)
-    for limit in filter(_shares_its_budget, (limit for _, limit, _ in found)):
+    for limit in filter(_shares_its_budget, (limit for _, limit, *_ in found)):
         n = limit.built.problem.n
         budgets[n] = max(budgets[n], limit.built.max_evaluations)
-    for each, limit, settings in found:
+    for each, limit, record, settings in found:
         cell = limit.built
         if _shares_its_budget(limit):
             cell = dataclasses.replace(cell, max_evaluations=budgets[cell.problem.n])
         rules = {"stop": cell.stop, "max_evaluations": cell.max_evaluations}
-        _add(study, cell, each, limit, rules | settings | corrections(cell, each.solver.built), timing)
+        settings = rules | settings | corrections(cell, each.solver.built)
+        study.records[_add(study, cell, each, limit, settings, requests.formulas)] = record
 
 
 def _shares_its_budget(limit: Variant) -> bool:
@@ -110,11 +110,9 @@ def _shares_its_budget(limit: Variant) -> bool:
     return "max_evaluations" not in limit.values and limit.built.stop != "converged"
 
 
-@functools.lru_cache(maxsize=256)
-def _checked(name: str, values: tuple[int, ...]) -> list[int]:
-    whole_number("the number of checkpoints", len(values), 1, MAX_CHECKPOINTS)
-    request: dict[str, Any] = {name: values}
-    return list(getattr(Record(**request), name))
+@functools.cache
+def _usual_options(problem: str) -> set[str]:
+    return set(catalog.problem_options(catalog.OWN_FITNESS if ":" in problem else problem))
 
 
 def add_graph_cells(study: Study, combinations: Iterable[Combination]) -> None:
@@ -134,8 +132,8 @@ def _add(
     limit: Variant,
     settings: Values,
     timing: list[str],
-) -> None:
-    """`timing` holds the formulas of the checkpoints."""
+) -> str:
+    """Returns the cell's id. `timing` holds the formulas of the checkpoints."""
     whole_number("runs", cell.runs, 1, MAX_RUNS)
     everything = origin.options | settings | {"seed": cell.seed}
     identity, family = _hash(everything), _hash(everything | {"max_evaluations": None})
@@ -160,6 +158,7 @@ def _add(
     if (key := (identity, repr(how))) not in study._origins:
         study._origins.add(key)
         entry.origins.append(how)
+    return identity
 
 
 def _unread(variables: Variant, formulas: dict[str, str], others: list[str]) -> set[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.eda import EDA
+from uedas_jax.algorithms.starts import Starts
 from uedas_jax.engine.cells import Cell
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.custom import Custom
@@ -33,12 +34,19 @@ def content_digest(problem: Problem, options: Mapping[str, Any]) -> str | None:
 
 
 def algorithm_digest(algorithm: Algorithm, n: int) -> str | None:
-    """None for a built-in algorithm."""
+    """None for a built-in algorithm, unless a file holds its starts."""
     if not isinstance(algorithm, EDA):
-        return None
+        return algorithm.initial.digest if isinstance(algorithm.initial, Starts) else None
     calls_python = any(method.function.identity for method in algorithm.traced(n).all)
     sources = [source_digest(type(algorithm).__module__, type(algorithm))] if calls_python else []
     return _joined(algorithm.fingerprint(n), sources)
+
+
+def function_digest(function: Any, cell: Cell) -> str:
+    """Of a measure or of `stop_when`, which is a `Traceable` with its name."""
+    method, name = function.reading(cell).method, function.__name__
+    sources = [source_digest(module_of(name), load(name, "code"))] if method.function.identity else []
+    return _joined(method.function.fingerprint(method.constants), sources)
 
 
 def _joined(traced: bytes, sources: list[bytes]) -> str:

@@ -20,10 +20,11 @@ from uedas_jax.results.record import LAST_CHECKPOINT, Record
 from uedas_jax.results.runs import Runs
 from uedas_jax.results.spreadsheets import as_cell
 from uedas_jax.scheduler import Progress
-from uedas_jax.store.entries import Entry
+from uedas_jax.store.entries import GOALS, Entry
 from uedas_jax.store.manifests import upgrade_advice
 from uedas_jax.store.reading import Store
-from uedas_jax.sweeps.contents import algorithm_digest, content_digest
+from uedas_jax.sweeps.contents import algorithm_digest, content_digest, function_digest
+from uedas_jax.sweeps.measuring import Requests
 
 MAX_IOH_RUNS = 10**6
 CHECKPOINTS_A_DECADE = 100
@@ -77,7 +78,12 @@ class IohExport:
         if abs(problem.optimum or 0) >= 2**1023:
             raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")
         rules = {name: entry.settings[name] for name in ("stop", "max_evaluations")}
-        return Cell(algorithm, problem, entry.runs, entry.seed, **rules)
+        rules |= {name: entry.settings.get(name) for name in GOALS}
+        cell = Requests([], {}, {}).cell(algorithm, problem, entry.runs, entry.seed, **rules)
+        if cell.stop_when is not None:
+            digest = function_digest(cell.stop_when, cell)
+            self._check_unchanged(rules["stop_when"], digest, entry.settings["stop_when_content"])
+        return cell
 
     def _check_unchanged(self, subject: object, digest: str | None, stored: str | None) -> None:
         if digest != stored and digest not in self.store.manifest["accepted_edits"].get(stored, ()):

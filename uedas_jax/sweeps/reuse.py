@@ -5,7 +5,7 @@ from collections import defaultdict
 from uedas_jax.algorithms.smart_restart import SmartRestart
 from uedas_jax.engine.cells import Cell
 from uedas_jax.results import ranges
-from uedas_jax.results.columns import CURVES, STOP_REASONS
+from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.ranges import Ranges
 from uedas_jax.store.entries import Entry
 from uedas_jax.store.reading import Store, widened
@@ -31,7 +31,7 @@ def copy_finished_runs(study: Study, store: Store, writer: Writer, missing: dict
             if any(entry.id != donor.id for entry in takers[family])
         ]
     copied = 0
-    for donor, columns in store.read(donors, CURVES):
+    for donor, columns in store.read(donors, {name for each in donors for name in each.curves}):
         has_ended = columns["stop_reason"] != STOP_REASONS.index("budget")
         for entry in takers[donor.family]:
             cell = study.cells[entry.id]
@@ -50,8 +50,7 @@ def copy_finished_runs(study: Study, store: Store, writer: Writer, missing: dict
 def _most_samples(cell: Cell) -> int:
     if not isinstance(cell.algorithm, SmartRestart):
         return cell.samples
-    stages = cell.algorithm.stages(cell.problem.n)
-    last = next(s for s in stages if s.earlier_evaluations + s.evaluations >= (cell.max_evaluations or 0))
+    last = cell.stages[-1]
     return last.evaluations // last.iterations
 
 

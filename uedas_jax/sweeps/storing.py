@@ -40,6 +40,7 @@ class StoringSink(Sink):
         super().__init__(stop)
         self._writer, self._states, self._runs = writer, SavedStates(store), list(missing.values())
         self._entries, self._cells = [study.entries[i] for i in missing], [study.cells[i] for i in missing]
+        self._records = study.records
         self._counts = list(map(ranges.count, self._runs))
         self._meter = Meter(progress, list(map(outline, self._cells)), self._counts)
 
@@ -49,7 +50,7 @@ class StoringSink(Sink):
         parts = {}
         for index, cell in enumerate(self._cells):
             if isinstance(cell, Cell):
-                parts[index] = Part(cell, self._runs[index], self._entries[index].record)
+                parts[index] = Part(cell, self._runs[index], self._records[self._entries[index].id])
             else:
                 self._solve(index, cell, devices)
         calls = np.cumsum(self._counts) // (MAX_RUNS_A_CALL // 2)

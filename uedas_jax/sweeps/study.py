@@ -16,18 +16,19 @@ from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.engine.cells import STOPPING_RULES
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
-from uedas_jax.results.columns import CURVES
-from uedas_jax.store.entries import RECORDS
+from uedas_jax.results.record import CURVES
+from uedas_jax.store.entries import GOALS
 from uedas_jax.store.manifests import MANIFEST, read_manifest
 from uedas_jax.store.summaries import is_result
 from uedas_jax.sweeps.axes import MAX_CELLS, Values, Variant, axis, located, variants, with_known_keys
 from uedas_jax.sweeps.combinations import Combination, Study, add_eda_cells, add_graph_cells
 from uedas_jax.sweeps.contents import without_noise
 from uedas_jax.sweeps.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, Method, RandomGraphs
+from uedas_jax.sweeps.measuring import Requests
 
 MAX_BYTES = 2**24
 _SETTINGS = ("runs", "seed", "stop", "max_evaluations", "record", *CURVES.values())
-_TABLES = ("variables", "problem", "algorithm", "graphs", "method")
+_TABLES = ("variables", "problem", "algorithm", "graphs", "method", "measures")
 
 Source = str | Path | Mapping[str, Any]
 
@@ -69,7 +70,7 @@ def _parse(path: Path) -> Values:
 
 
 def _expand(description: Values, study: Study) -> Study:
-    top = with_known_keys(description, "key", _SETTINGS + _TABLES)
+    top = with_known_keys(description, "key", _SETTINGS + GOALS + _TABLES)
     study.description, study.seed = description, seed_number(top.get("seed", 0))
     is_maxcut = "graphs" in top or "method" in top
     names = ("graphs", "method") if is_maxcut else ("problem", "algorithm")
@@ -78,22 +79,34 @@ def _expand(description: Values, study: Study) -> Study:
             raise InputError(f"{key} does not belong in a sweep of a [method] on [graphs]")
     if isinstance(top.get("runs"), list | Mapping):
         raise InputError("runs must be one number or one expression, since it is not a parameter")
-    kinds = {"runs": "number", "stop": "text", "max_evaluations": "number"}
+    kinds = {
+        "runs": "number",
+        "stop": "text",
+        "max_evaluations": "number",
+        "stop_when": "text",
+        "target": "number",
+    }
     top.setdefault("runs", 1000)
     limits = {name: axis(name, top[name], kind) for name, kind in kinds.items() if name in top}
     for stop in limits.get("stop", ()):
         one_of("stop", stop, STOPPING_RULES)
-    record = [
-        one_of("record", str(name).replace("-", "_"), RECORDS) for name in _listed(top.get("record", []))
-    ]
     instances, solvers = (list(_tables(name, top.get(name))) for name in names)
     for solver in () if is_maxcut else solvers:
         catalog.check_apart(
-            solver.name, ("name", *_SETTINGS, *_TABLES, *filter(is_result, solver.options)), "a sweep"
+            solver.name,
+            ("name", *_SETTINGS, *_TABLES, *limits, *filter(is_result, solver.options)),
+            "a sweep",
         )
         for instance in instances:
-            catalog.check_apart(solver.name, ("n", *instance.options), instance.name)
-    variables = _variables(top.get("variables", {}), [*instances, *solvers])
+            unused = catalog.fitness_arguments(instance.name).keys() - instance.axes.keys()
+            catalog.check_apart(solver.name, ("n", *instance.options.keys() - unused), instance.name)
+    for instance in () if is_maxcut else instances:
+        for name in instance.axes:
+            if is_result(name) or name in (*_TABLES, *limits):
+                raise InputError(
+                    f"{instance.name} has an argument {name}, but a sweep uses that name; rename it"
+                )
+    variables = _variables(top.get("variables", {}), [*instances, *solvers], limits)
     count = _count(variables) * _count(limits)
     count *= math.prod(sum(_count(table.axes) for table in tables) for tables in (instances, solvers))
     whole_number("the number of cells", count, 1, MAX_CELLS)
@@ -111,8 +124,7 @@ def _expand(description: Values, study: Study) -> Study:
     if is_maxcut:
         add_graph_cells(study, combinations())
     else:
-        curves = {name: axis(name, top[name], "number") for name in CURVES.values() if name in top}
-        add_eda_cells(study, combinations(), record, curves)
+        add_eda_cells(study, combinations(), Requests.of(top))
     return study
 
 
@@ -164,6 +176,8 @@ def _tables(kind: str, given: Any) -> Iterator[_Table]:
             for name in names:
                 options = _KINDS[kind][0](name)
                 own = {key: value for key, value in table.items() if key != "name" or kind == "graphs"}
+                for key in sorted(own.keys() & set(GOALS) - options.keys()):
+                    raise InputError(f"{key} belongs at the top of the file, before the first table")
                 own = with_known_keys(own, f"{name} option", options)
                 kinds: dict[str, str] = {key: options[key].kind for key in own}
                 # A mutation rate is typed as a border is: "1/n", a number or an expression.
@@ -180,10 +194,10 @@ def _names(table: Mapping[str, Any]) -> list[str]:
     return names
 
 
-def _variables(given: Any, tables: list[_Table]) -> dict[str, list[Any]]:
+def _variables(given: Any, tables: list[_Table], limits: Values) -> dict[str, list[Any]]:
     if not isinstance(given, Mapping):
         raise InputError("variables must be a table: write [variables], and then lines such as c = [1, 2]")
-    taken = {"n", *_SETTINGS, *_TABLES}.union(*(table.axes for table in tables))
+    taken = {"n", *_SETTINGS, *_TABLES, *limits}.union(*(table.axes for table in tables))
     with located("[variables]"):
         for name in given:
             if name in taken or is_result(name) or not name.isidentifier():

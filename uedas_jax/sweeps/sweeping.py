@@ -124,6 +124,8 @@ def _add_bounds(study: Study, entries: list[Entry]) -> None:
         cell = study.cells[entry.id]
         if not isinstance(cell, Cell) or cell.stop != "converged" or cell.problem.optimum is None:
             continue
+        if cell.target is not None:
+            continue
         if cell.problem.scorer.on_host:  # the bounds would call it on every individual
             continue
         with contextlib.suppress(InputError):  # the theory does not apply

@@ -61,6 +61,8 @@ def initial_counts(algorithm: Algorithm, problem: Problem, asker: str) -> NDArra
         raise InputError(f"{asker} is for the cGA, not {algorithm!r}; simulate instead")
     if algorithm.border is not None:
         raise InputError(f"with borders a run never converges, so {asker} does not apply; remove the border")
+    if algorithm.initial_frequencies(problem.n).ndim > 1:
+        raise InputError(f"{asker} is for one start; give initial as one row")
     tables.check_noiseless(problem)
     return np.rint(algorithm.m * algorithm.initial_frequencies(problem.n)).astype(np.int64)
 

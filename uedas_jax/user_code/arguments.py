@@ -1,0 +1,46 @@
+"""The further arguments of a user's function, such as the k of `plateau(x, k)`, as options."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from uedas_jax.options import Option
+
+_KINDS: dict[str, Any] = {"bool": "switch", "str": "text", "tuple": "numbers", "list": "numbers"}
+
+
+def further(function: Callable[..., Any], leading: int = 1) -> dict[str, inspect.Parameter]:
+    """Those that can be given by name, after the `leading` ones."""
+    parameters: list[inspect.Parameter] = []
+    with contextlib.suppress(TypeError, ValueError):  # compiled code may have no signature
+        parameters = list(inspect.signature(function).parameters.values())[leading:]
+    return {
+        each.name: each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+    }
+
+
+def required(function: Callable[..., Any], leading: int = 1) -> list[str]:
+    return [name for name, each in further(function, leading).items() if each.default is each.empty]
+
+
+def as_options(function: Callable[..., Any], title: str) -> dict[str, Option]:
+    def kind(parameter: inspect.Parameter) -> Any:
+        declared = (
+            type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+        )
+        return _KINDS.get(getattr(declared, "__name__", str(declared)).partition("[")[0], "number")
+
+    return {name: Option(f"An argument of {title}.", kind(each)) for name, each in further(function).items()}
+
+
+def bound(function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[..., Any]:
+    """With those of the values that it has an argument for."""
+    own = {name: value for name, value in values.items() if name in further(function)}
+    if not own:
+        return function
+    partial = functools.partial(function, **own)
+    shown = ", ".join(f"{name}={value!r}" for name, value in own.items())
+    vars(partial)["__name__"] = f"{getattr(function, '__name__', 'fitness')}({shown})"
+    return partial
