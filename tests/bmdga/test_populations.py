@@ -1,6 +1,7 @@
 import math
 from pathlib import Path
 
+import finite_population
 import jax
 import numpy as np
 import pandas as pd
@@ -10,8 +11,6 @@ from significance import assert_mean, assert_rate, assert_same_distribution
 import uedas_jax as ue
 from uedas_jax.bmdga.populations import finite_system
 from uedas_jax.bmdga.sizes import many_step_population, one_step_population
-from uedas_jax.report.finite_population import draw_finite_population
-from uedas_jax.studies import finite_population
 
 
 def test_two_individuals_give_the_exact_expectation(enumeration, cubic):
@@ -82,7 +81,7 @@ def test_a_run_can_be_replayed_alone(cubic):
 def test_the_experiment_shows_the_flow_as_the_limit(monkeypatch):
     monkeypatch.setattr(finite_population, "POPULATIONS", (30, 3000))
     monkeypatch.setattr(finite_population, "GENERATIONS", 10)
-    frame = finite_population.measure_finite_population(runs=60)
+    frame = finite_population.measure(runs=60)
     first = frame[frame.generation == 1]
     assert (first.error < first.theorem_1).all()
     assert first.theorem_1.iloc[0] / first.theorem_1.iloc[1] == pytest.approx(10)
@@ -91,7 +90,7 @@ def test_the_experiment_shows_the_flow_as_the_limit(monkeypatch):
 
 def test_the_figure_is_drawn_from_its_csv():
     frame = pd.read_csv(Path(__file__).parents[2] / "figures" / "finite_population.csv")
-    bound, one_generation = draw_finite_population(frame).axes[0].lines[:2]
+    bound, one_generation = finite_population.draw(frame).axes[0].lines[:2]
     assert np.array_equal(one_generation.get_ydata(), frame.error[frame.generation == 1])
     assert (one_generation.get_ydata() < bound.get_ydata()).all()
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import bound_gaps
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +12,7 @@ from scipy import stats
 from significance import LEVEL
 
 import uedas_jax as ue
-from uedas_jax.report.bound_gaps import plot_bound_gaps
 from uedas_jax.report.success_curves import plot_success_curves
-from uedas_jax.studies.bound_gaps import measure_bound_gaps
 from uedas_jax.studies.success_curves import PAPER_FIGURES
 
 FIGURES = Path(__file__).parents[2] / "figures"
@@ -124,9 +123,9 @@ def test_the_figure_draws_its_data():
 def test_the_gap_figure_shows_where_formula_22_fails():
     frame = committed("bound_gaps")
     rows = frame[(frame.scan == "n") & (frame.n == 12)].drop(columns="scan").reset_index(drop=True)
-    pd.testing.assert_frame_equal(measure_bound_gaps([12], [2, 4], islands=32), rows[:2], rtol=0.03)
+    pd.testing.assert_frame_equal(bound_gaps.measure([12], [2, 4]), rows[:2], rtol=0.03)
     truth = frame.exact.fillna(frame.estimate)
     assert (frame.lower_bound <= truth).all()
     assert frame[frame.paper_bound > truth].groupby("m").n.min().to_dict() == {2: 7, 4: 60, 6: 150}
-    ratios = plot_bound_gaps(frame).axes[1].lines[1].get_xydata()
+    ratios = bound_gaps.draw(frame).axes[1].lines[1].get_xydata()
     assert dict(ratios)[7] == pytest.approx(0.090479383747385 / 0.08839727947313)
