@@ -66,9 +66,8 @@ class Graph:
             if weights.dtype.kind == "i" and np.abs(weights).sum() < 2**24:
                 weights = weights.astype(np.float32)  # exact, and several times faster
             crossing = columns.take(u, axis=0) ^ columns.take(v, axis=0)
-            cuts += np.einsum("e,ek->k", weights, crossing.view(np.uint8).astype(weights.dtype)).astype(
-                cuts.dtype
-            )
+            sums = np.einsum("e,ek->k", weights, crossing.view(np.uint8).astype(weights.dtype))
+            cuts += sums.astype(cuts.dtype)
         return cuts[: len(rows)]
 
     def to_matrix(self) -> "sparse.csr_array":
@@ -123,8 +122,14 @@ class Graph:
         cls, graph: "nx.Graph", weight: str | None = "weight", *, sum_duplicates: bool = False
     ) -> "Graph":
         """The vertices of a networkx graph, in its order. An edge without the attribute weighs 1."""
-        listing = Listing.of_networkx(graph, weight)
+        import networkx as nx
+
+        if not isinstance(graph, nx.Graph):
+            raise InputError(f"expected a networkx graph, not {type(graph).__name__}")
+        position = {label: i for i, label in enumerate(graph)}
+        pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64).reshape(-1, 2)
         attributes = [own for *_, own in graph.edges(data=True)]
+        weights = np.fromiter((own.get(weight, 1) for own in attributes), object)
         if weight is not None and (lacking := sum(weight not in own for own in attributes)):
             if lacking < len(attributes):
                 note(f"{lacking:,} of {len(attributes):,} edges lack the attribute {weight!r}, and weigh 1")
@@ -132,7 +137,7 @@ class Graph:
                 raise InputError(f"no edge has the attribute {weight!r}; for weights of 1, pass weight=None")
             elif unused := [name for own in attributes for name in own if is_number(own[name])]:
                 note(f"every edge weighs 1; to say so, pass weight=None, or else weight={unused[0]!r}")
-        return cls.from_listing(listing, sum_duplicates)
+        return cls.from_listing(Listing(pairs, weights, tuple(position)), sum_duplicates)
 
     @classmethod
     def from_matrix(

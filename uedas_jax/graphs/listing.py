@@ -29,11 +29,13 @@ class GraphNote(UserWarning):
 
 
 @contextlib.contextmanager
-def notes_about(source: str) -> Iterator[None]:
-    """Start the notes given meanwhile with the name of their file."""
+def messages_about(source: str) -> Iterator[None]:
+    """Start the notes and errors given meanwhile with the name of their file."""
     token = _SOURCE.set(f"{source}: ")
     try:
         yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
     finally:
         _SOURCE.reset(token)
 
@@ -89,17 +91,6 @@ class Listing:
     labels: Sequence[Hashable]
     is_matrix: bool = False
     line_of: Callable[[int], int] | None = None
-
-    @classmethod
-    def of_networkx(cls, graph: Any, weight: str | None) -> "Listing":
-        import networkx as nx
-
-        if not isinstance(graph, nx.Graph):
-            raise InputError(f"expected a networkx graph, not {type(graph).__name__}")
-        position = {label: i for i, label in enumerate(graph)}
-        edges = list(graph.edges(data=weight, default=1))
-        pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.int64).reshape(-1, 2)
-        return cls(pairs, np.fromiter((w for _, _, w in edges), object), tuple(position))
 
     @classmethod
     def of_matrix(cls, matrix: "ArrayLike | sparse.sparray") -> "Listing":

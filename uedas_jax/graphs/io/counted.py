@@ -32,13 +32,15 @@ def has_torus_header(table: Table) -> bool:
 
 
 def fits_rudy(table: Table) -> bool:
-    if len(first := _first_numbers(table)) != 2 + has_torus_header(table):
+    if len(first := _first_numbers(table)) != (3 if has_torus_header(table) else 2):
         return False
     (n, count), rows = first[:2], table[1:]
     if not len(rows):
         return count <= n * (n - 1) // 2
-    if len(rows) not in (count, 2 * count) or (rows.widths != 2).any():
-        return len(rows) in (count, 2 * count) and bool((rows.widths == 3).all())
+    if len(rows) not in (count, 2 * count):
+        return False
+    if (rows.widths != 2).any():
+        return bool((rows.widths == 3).all())
     return _are_vertices(rows, n) and (len(rows) == count or _distinct(_pairs(rows, 0, "")) == count)
 
 
@@ -148,7 +150,7 @@ def read_matrix_market(text: str) -> Listing:
     if field == "complex" or symmetry not in ("general", "symmetric"):
         raise InputError(f"line 1 announces a {field} {symmetry} matrix, but weights are real and symmetric")
     table, is_dense = Table.parse(text), layout == "array"
-    n, columns, *count = _counts(table, 0, 3 - is_dense, "the matrix's size should stand there")
+    n, columns, *count = _counts(table, 0, 2 if is_dense else 3, "the matrix's size should stand there")
     table.require(n == columns, "the matrix must be square")
     rows = table[1:]
     if is_dense:
@@ -202,7 +204,7 @@ def _edges(rows: Table, skipped: int, n: int, count: int) -> Listing:
         check_count(len(rows), count)
     is_weighted = bool((rows.widths > skipped + 2).any())
     expected = f"an edge here is two vertex numbers{' and a weight' if is_weighted else ''}"
-    rows.require(rows.widths == skipped + 2 + is_weighted, expected)
+    rows.require(rows.widths == skipped + (3 if is_weighted else 2), expected)
     pairs = _pairs(rows, skipped, expected)
     first = 0 if len(pairs) and pairs.min() == 0 and pairs.max() < n else 1
     is_inside = (pairs >= first) & (pairs < first + n)

@@ -18,16 +18,10 @@ _STRAY = r":?[-=]{2,}:?|.*\s#(\s.*)?|.+[,;]"
 _GAP = r"(?i:na|nan|n/a|<na>|none|null|-|\?)|#N/A|#[A-Z/0]+[!?]"
 
 
-def _are_numbered(labels: Sequence[Hashable]) -> bool:
-    return not labels or isinstance(labels[0], int)
-
-
 def check_unnamed_ends(
     rows: Table, pairs: NDArray, labels: Sequence[Hashable], ends: tuple[int, ...]
 ) -> None:
     """Two columns that no header calls the ends must look like one set of vertices."""
-    if _are_numbered(labels):
-        return
     remedy = f"if fields {ends[0] + 1} and {ends[1] + 1} are the ends, use --ends {ends[0] + 1},{ends[1] + 1}"
     names = pa.array(labels, pa.large_string())
     is_number = matches(names, NUMERIC)[pairs]
@@ -42,8 +36,6 @@ def check_unnamed_ends(
 
 def check_odd_names(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -> None:
     """Among numbered vertices, a few rows of words are titles or remarks, and "NA" is a gap."""
-    if _are_numbered(labels):
-        return
     names = pa.array(labels, pa.large_string())
     rows.require(
         ~matches(names, _STRAY)[pairs].any(axis=1),
@@ -57,9 +49,9 @@ def check_odd_names(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -> 
         rows.require(is_numbered, doubt)
 
 
-def check_first_row(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -> None:
+def check_first_row(rows: Table, pairs: NDArray, are_named: bool) -> None:
     """Names that never come again are a title or a header as likely as not."""
-    if len(rows) > 1 and not _are_numbered(labels):
+    if len(rows) > 1 and are_named:
         doubt = "that may be an edge or a header; use --no-header or --header"
         rows.require(bool(np.isin(pairs[1:], pairs[0]).any()), doubt)
     if rows.source[0].as_py()[:3] in ("0,1", "0;1", "0\t1") and are_placeholders(rows.row(0)):
@@ -68,11 +60,7 @@ def check_first_row(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -> 
 
 def check_row_numbers(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -> None:
     """pandas and R number their rows, and then a pair of vertices looks like a vertex and a weight."""
-    if (
-        len(rows) < (5 if rows.separator == BLANKS else 3)
-        or len(rows.row(0)) < 3
-        or not _are_numbered(labels)
-    ):
+    if len(rows) < (5 if rows.separator == BLANKS else 3) or len(rows.row(0)) < 3:
         return
     if labels[pairs[0, 0]] not in (0, 1) or not counts_up(pairs[:, 0] - pairs[0, 0]):
         return
@@ -86,8 +74,6 @@ def check_row_numbers(rows: Table, pairs: NDArray, labels: Sequence[Hashable]) -
 
 def check_stray_header(rows: Table, pairs: NDArray, labels: Sequence[Hashable], names: list[str]) -> None:
     """Joined files repeat their header, and a title that is shaped like an edge hides it."""
-    if _are_numbered(labels):
-        return
     headers = [[name.lower() for name in names]] if names else [list(pair) for pair in END_NAMES]
     lowered = np.array([str(label).lower() for label in labels], object)
     for source, target in headers:
@@ -102,8 +88,6 @@ def check_stray_header(rows: Table, pairs: NDArray, labels: Sequence[Hashable], 
 
 def check_comments(table: Table, rows: Table, labels: Sequence[Hashable]) -> None:
     """A row that starts with a hashtag cannot be told from a comment."""
-    if not len(rows) or (_are_numbered(labels) and table.separator not in ",;"):
-        return
     for line, comment in table.comments().items():
         if not re.match(r"[#%][^\s#%]", comment) or table.separator not in comment:
             continue

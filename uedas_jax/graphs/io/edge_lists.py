@@ -33,17 +33,19 @@ def read_edge_list(table: Table, choices: Choices) -> Listing:
     columns = _Columns(rows, names or [str(i + 1) for i in range(width)], bool(names), choices)
     ends = columns.ends()
     pairs, labels = number_ends(rows, *map(rows.column, ends))
-    doubts.check_comments(table, rows, labels)
-    if not choices.ends:
+    are_named = bool(labels) and not isinstance(labels[0], int)
+    if len(rows) and (are_named or table.separator in ",;"):
+        doubts.check_comments(table, rows, labels)
+    if are_named and not choices.ends:
         if choices.header is not False:
             doubts.check_stray_header(rows, pairs, labels, [names[end] for end in ends if names])
             doubts.check_odd_names(rows, pairs, labels)
         if not named_ends(names):
             doubts.check_unnamed_ends(rows, pairs, labels, ends)
-        if not names and not choices.columns:
-            doubts.check_row_numbers(rows, pairs, labels)
+    if not (are_named or names or choices.columns):
+        doubts.check_row_numbers(rows, pairs, labels)
     if not names and choices.header is None and rows.dictionaries is None:
-        doubts.check_first_row(rows, pairs, labels)
+        doubts.check_first_row(rows, pairs, are_named)
     if counts:
         pairs, labels = _apply_counts(pairs, labels, check_size(int(counts[1])), int(counts[2]))
     weights = columns.weights(ends)
@@ -109,10 +111,10 @@ class _Columns:
         if len(names) < 2:
             return f"the header ({listed}) leaves no two columns for the ends of an edge; see --ends"
         likely = [name for name in names if re.search("from|to|source|target|[12]$", name, re.IGNORECASE)]
-        example = ",".join((likely if len(likely) == 2 else names[names[0].lower() == "id" :])[:2])
-        question = (
-            f"which of the columns {listed} are the ends of an edge? Name them, as in --ends {example!r}"
-        )
+        if len(likely) != 2:
+            likely = names[1:3] if names[0].lower() == "id" else names[:2]
+        remedy = f"Name them, as in --ends {','.join(likely)!r}"
+        question = f"which of the columns {listed} are the ends of an edge? {remedy}"
         hint = ". An adjacency matrix must be square, with the same names on its rows as on its columns"
         return question + hint if len(names) > max(3, len(self.rows) - 3) else question
 

@@ -46,11 +46,8 @@ def _integers(texts: pa.Array) -> NDArray | None:
         return None
     if are_whole(texts):
         is_padded = pc.and_(pc.less(texts, "1"), pc.not_equal(texts, "0"))  # with a sign or a zero
-        return (
-            texts.cast(pa.int64()).to_numpy()
-            if matches(texts.filter(is_padded), r"-[1-9]\d*").all()
-            else None
-        )
+        are_plain = matches(texts.filter(is_padded), r"-[1-9]\d*").all()
+        return texts.cast(pa.int64()).to_numpy() if are_plain else None
     if not matches(texts, _WHOLE_FLOAT).all():
         return None
     numbers = texts.cast(pa.float64()).to_numpy()

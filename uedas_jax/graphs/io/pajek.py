@@ -53,9 +53,8 @@ def _labels(rows: Table, n: int) -> Sequence[Hashable]:
     """The names if every vertex has its own, else the numbers."""
     numbers = vertex_numbers(rows, 0, n, "a vertex is its number, and optionally a name")
     names = [unescape(name) for name in rows.column(1).take(np.argsort(numbers)).to_pylist()]
-    return (
-        as_labels(names) if len(set(numbers)) == len(set(names) - {""}) == len(rows) == n else range(1, n + 1)
-    )
+    are_own = len(set(numbers)) == len(set(names) - {""}) == len(rows) == n
+    return as_labels(names) if are_own else range(1, n + 1)
 
 
 def _edges(section: Table, n: int) -> tuple[NDArray, NDArray, NDArray]:

@@ -38,11 +38,8 @@ def read_table(table: Table, choices: Choices) -> tuple[str, Listing]:
     }
     found = [name for name, does in fits.items() if does]
     if len(found) > 1:
-        table.require(
-            False,
-            f"this may be {' or '.join(map(_DESCRIPTIONS.__getitem__, found))}; "
-            f"use {' or '.join(f'--format {name}' for name in found)}",
-        )
+        meanings = " or ".join(_DESCRIPTIONS[name] for name in found)
+        table.require(False, f"this may be {meanings}; use --format {' or --format '.join(found)}")
     if fits["rudy"] and (below := _adjacency(table[1:], None)) and below.is_symmetric:
         table.require(False, "this may be the size of the matrix below it; remove it, or use --format rudy")
     # A damaged file goes to the reader that can best say what is wrong with it.
@@ -97,7 +94,8 @@ def _refuse_qubo(name: str, listing: Listing) -> None:
     if name == "edgelist":
         # Real networks have a few loops. A QUBO has them on most vertices, and lists each pair once.
         parallel = ParallelEdges.of(n, u, v)
-        terms *= terms > max(1, n // 2) and len(parallel.rows) == len(parallel.firsts)
+        if terms <= max(1, n // 2) or len(parallel.rows) > len(parallel.firsts):
+            return
     if terms:
         raise InputError(
             f"this looks like a QUBO or an Ising model: it has {terms:,} diagonal weights, which a cut "
