@@ -13,7 +13,7 @@ CGA, ONEMAX = ue.CGA(10), ue.OneMax(5)
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: ue.CGA(5), "m must be even"),
+        (lambda: ue.simulate(ue.CGA(5), ue.OneMax(4)), "m must be even"),
         (lambda: ue.CGA(0.5, border="1/n"), "m must be at least 1"),
         (lambda: ue.CGA(10, initial=0.33), "must be whole"),
         (lambda: ue.CGA(10, border="1/m"), "border must be"),

@@ -10,4 +10,5 @@ class Option(NamedTuple):
     kind: Literal["number", "numbers", "text", "switch"] = "number"
 
 
-Length = Annotated[int, Option("Number of bits.")]
+Length = Annotated[int, Option("Number of bits, or of variables.")]
+ValueCount = Annotated[int, Option("Values of each variable, up to 256; 2 by default.")]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.algorithms.rule import Rule
-from uedas_jax.algorithms.starts import Starts, names_a_file
+from uedas_jax.algorithms.starts import Starts, checked_rows, names_a_file
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Sizes
@@ -20,6 +20,7 @@ from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 
 SMALLEST_RATE = 1e-8
+_SMALLEST_BORDER = 1e-7
 Border = Annotated[
     str | float | None, Option('Keep frequencies this far from 0 and 1: "1/n", a number or "none".', "text")
 ]
@@ -42,11 +43,13 @@ class Algorithm:
     Attributes:
         border: None, "1/n", or a number b: frequencies are clamped to [b, 1 − b] after each update.
         initial: The initial frequencies, ½ by default: one number, n of them, or a row of n for each
-            run, as an array or in a .csv or .npy file.
+            run, as an array or in a .csv or .npy file. For variables with r > 2 values they are uniform by
+            default, and have the shape [r], [n, r] or [runs, n, r].
     """
 
     name: ClassVar[str]  # on the command line and in sweep files
     may_converge: ClassVar[bool] = True  # if it has no borders
+    takes_values: ClassVar[bool] = False  # it is defined for variables with more than two
     shares_programs: ClassVar[bool] = False  # its rule takes n and its `sizes` from `Layout.size`
     keeps_fitness: ClassVar[bool | None] = False  # to compare it with those of later iterations
     size_parameter: ClassVar[str | None] = None  # calibration and restarts raise this field,
@@ -76,7 +79,7 @@ class Algorithm:
                 shown.append(f"{item.name}={reprlib.repr(value) if is_long else repr(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         raise NotImplementedError
 
     @property
@@ -100,25 +103,44 @@ class Algorithm:
 
     def numbers(self, n: int) -> dict[str, int]:
         """The rule's parameters. They are traced, so a sweep over them compiles once."""
-        if self.border is None:
-            return {}
+        return {} if self.border is None else {"border": round(ONE * self._border_for(n))}
+
+    def _border_for(self, n: int) -> float:
         if self.border == "1/n" and n < 2:
             raise InputError('border "1/n" needs n of at least 2')
-        border = 1 / n if isinstance(self.border, str) else self.border
-        return {"border": round(ONE * border)}
+        return 1 / n if isinstance(self.border, str) else self.border or 0
 
-    def default_iterations(self, n: int) -> int:
-        return 10_000 + math.ceil(20 * (n + self.drift_size) ** 2)
+    def default_iterations(self, n: int, values: int = 2) -> int:
+        return 10_000 + math.ceil(20 * (n * (values - 1) + self.drift_size) ** 2)
 
     def numbers_for(self, problem: Problem) -> dict[str, int]:
-        return self.numbers(problem.n)
+        numbers, values = self.numbers(problem.n), problem.values
+        if values > 2 and self.border is not None:
+            lower = self._border_for(problem.n) / (values - 1)
+            real_number("the lower border, border / (values − 1),", lower, _SMALLEST_BORDER)
+            numbers["border"] = math.ceil(ONE * lower)  # so that the upper border holds too
+        return numbers
 
-    def initial_frequencies(self, n: int) -> NDArray:
-        """[n], or [runs, n]."""
-        values = np.asarray(0.5 if self.initial is None else self.initial)
-        if values.ndim and values.shape[-1] != n:
-            raise InputError(f"initial has {values.shape[-1]} frequencies, but the problem has {n} bits")
-        return values if values.ndim else np.broadcast_to(values, n)
+    def check_values(self, values: int) -> None:
+        """Refuse what is not defined for variables with so many values."""
+        if values > 2 and not self.takes_values:
+            raise InputError(
+                f"{self.name} is defined for bits only, but the problem has values = {values}; "
+                "use the cGA, UMDA, PBIL or MMAS"
+            )
+
+    def initial_frequencies(self, n: int, values: int = 2) -> NDArray:
+        """Those of all runs or, along a further first axis, of each."""
+        if values > 2:
+            return checked_rows(
+                np.full(values, 1 / values) if self.initial is None else self.initial, n, values
+            )
+        given = np.asarray(0.5 if self.initial is None else self.initial)
+        if given.ndim > 2:
+            raise InputError(f"initial must have the shape [n] or [runs, n], not {list(given.shape)}")
+        if given.ndim and given.shape[-1] != n:
+            raise InputError(f"initial has {given.shape[-1]} frequencies, but the problem has {n} bits")
+        return given if given.ndim else np.broadcast_to(given, n)
 
     @property
     def default_stop(self) -> str:
@@ -150,7 +172,7 @@ class Algorithm:
             return {}
         return {size.name: 1 if size.is_rate else 2 * cls.size_step}
 
-    def size_unit(self, n: int) -> int:
+    def size_unit(self, n: int, values: int = 2) -> int:
         """The sizes that calibration tries are the multiples of this."""
         return whole_number("size_step", self.size_step)
 
@@ -163,20 +185,23 @@ class Algorithm:
     def restart_size(self) -> float:
         return self.drift_size
 
-    def grown_by(self, factor: float) -> Self | None:
-        """At the exact size if it is valid, or else the nearest whole one, even one, or multiple of this."""
+    def grown_by(self, factor: float, values: int = 2) -> Self | None:
+        """At the exact size if it is valid, or else the nearest whole one or multiple of `values` or this."""
         size = self.declared_size()
         assert size is not None
         first = getattr(self, size.name)
         if size.is_rate:
-            values = [first / factor]
+            sizes = [first / factor]
         elif self.size_step > 1:
-            values = [self.size_step * max(round(first * factor / self.size_step), 1)]
+            sizes = [self.size_step * max(round(first * factor / self.size_step), 1)]
         else:
-            values = [first * factor, *(step * round(first * factor / step) for step in (1, 2, first))]
-        for value in values:
+            steps = 1, 2, values, first
+            sizes = [first * factor, *(step * round(first * factor / step) for step in steps)]
+        for value in sizes:
             with contextlib.suppress(InputError):
-                return replace(self, **self.size_options(value))
+                grown = replace(self, **self.size_options(value))
+                grown.check_values(values)
+                return grown
         return None
 
 
@@ -195,7 +220,7 @@ def _checked_border(border: Any) -> str | float | None:
             border = float(text)
         except ValueError:
             raise InputError(f'border must be "1/n", a number or none, not {border!r}') from None
-    return None if border is None or border == 0 else real_number("border", border, 1e-7, 0.5)
+    return None if border is None or border == 0 else real_number("border", border, _SMALLEST_BORDER, 0.5)
 
 
 def learning_rate(name: str, value: Any) -> float:

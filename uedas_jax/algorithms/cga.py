@@ -89,15 +89,16 @@ class _CountingRule(_SteppingRule):
 class CGA(Algorithm):
     """The compact GA: draw two samples, then p += (winner − loser) / m. The first wins a tie.
 
-    Without borders the counts m × p are exact, so m must be even (or make each initial count whole), and
-    a run has converged when every p is 0 or 1. With borders m is any real number from 1.
+    Without borders the counts m × p are exact, so m must be even, or a multiple of the problem's `values`
+    (or make each initial count whole), and a run has converged when every p is 0 or 1. With borders m is
+    any real number from 1.
 
     Example:
         >>> CGA(m=50, border="1/n")
     """
 
     name = "cga"
-    shares_programs = True
+    takes_values = shares_programs = True
     size_parameter = "m"
     m: Annotated[float, Option("The cGA's population size; its step is 1/m.")]
 
@@ -107,16 +108,26 @@ class CGA(Algorithm):
         self._set("m", int(m) if m.is_integer() else m)
         if self.border is not None:
             return
-        if self.initial is None and m % 2:
+        if self.initial is None and m % 1:
             raise InputError(
-                f"without borders m must be even, not {self.m}, for frequencies to reach 0 and 1 from ½; "
-                'choose an even m, or border "1/n"'
+                f"without borders m must be even, or a multiple of the number of values, not {self.m}; "
+                'choose such an m, or border "1/n"'
             )
         counts = m * np.append(self.initial or 0, 1)
         if abs(counts - counts.round()).max() > 1e-6:
             raise InputError(f"without borders m and each m × initial frequency must be whole; m is {self.m}")
 
-    def rule_for(self, n: int) -> Rule:
+    def check_values(self, values: int) -> None:
+        if self.border is None and self.initial is None and self.m % values:
+            kind, start = ("even", "½") if values == 2 else (f"a multiple of {values}", f"1/{values}")
+            below = self.m - self.m % values
+            choices = f"{below} or {below + values}" if below else values
+            raise InputError(
+                f"without borders m must be {kind}, not {self.m}, for frequencies to reach 0 and 1 from "
+                f'{start}; choose m = {choices}, or border "1/n"'
+            )
+
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         if self.border is not None:
             return _SteppingRule(samples=2, bordered=True, fits_any_layout=True)
         bits = self._count_bits
@@ -145,9 +156,11 @@ class CGA(Algorithm):
     def stand_ins(cls) -> dict[str, int]:
         return {"m": 10**8}  # it suits any decimal initial frequency, so it is never what gets blamed
 
-    def size_unit(self, n: int) -> int:
+    def size_unit(self, n: int, values: int = 2) -> int:
         """Without borders, m times each initial frequency must be whole."""
         if self.border is not None:
             return 1
-        frequencies = np.unique(self.initial_frequencies(n)).tolist()
+        if self.initial is None:
+            return values
+        frequencies = np.unique(self.initial_frequencies(n, values)).tolist()
         return math.lcm(*(Fraction(p).limit_denominator(int(self.m)).denominator for p in frequencies))

@@ -84,7 +84,7 @@ class EA(Evolutionary):
         learning_rate(f"at n = {n} the rate", float(rate))
         return rate
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
         return self.widened_rule(n, {"n": n})
 
@@ -105,7 +105,7 @@ class EA(Evolutionary):
     def for_dynamic_problem(self) -> Algorithm:
         return self if self.comma else replace(self, reevaluate=True)
 
-    def default_iterations(self, n: int) -> int:
+    def default_iterations(self, n: int, values: int = 2) -> int:
         return 10_000 + math.ceil(20 * (n + self.parents + 1 / self.mutation_rate(n)) ** 2)
 
     @property

@@ -39,7 +39,9 @@ class EDA(Algorithm):
 
     The fields are the algorithm's options, beside `border` and `initial`. The engine clamps p to the
     borders or to [0, 1], stops, records and replays. Define `sample(self, p, memory, key)`, which returns
-    zeros and ones [samples, n], if the samples are not independent bits drawn from p.
+    zeros and ones [samples, n], if the samples are not independent bits drawn from p. Where the problem's
+    variables have r > 2 values, p is [n, r], x holds 0 … r − 1, and each row of the new p is clamped and
+    then scaled to sum to 1.
 
     Attributes:
         samples: The evaluations in one iteration.
@@ -64,6 +66,7 @@ class EDA(Algorithm):
 
     if TYPE_CHECKING:  # at run time this would fix the place of a subclass's field
         samples: ClassVar[int]
+    takes_values = True
     ordinal: ClassVar[bool] = False
     stays_converged: ClassVar[bool | None] = None
     keeps_fitness: ClassVar[bool | None] = None
@@ -128,41 +131,45 @@ class EDA(Algorithm):
             for name, kind in cls._field_types().items()
         }
 
-    def traced(self, n: int) -> TracedMethods:
-        return self.rule_for(n).methods
+    def traced(self, n: int, values: int = 2) -> TracedMethods:
+        return self.rule_for(n, values).methods
 
-    def rule_for(self, n: int) -> TracedRule:
+    def rule_for(self, n: int, values: int = 2) -> TracedRule:
         """Made once, so that what a sweep has fingerprinted is what it runs."""
         made = vars(self).setdefault("_traced", {})
-        if n not in made:
+        if (n, values) not in made:
             if not hasattr(self, "samples"):
                 raise InputError(
                     f"{type(self).__name__} must say how many samples an iteration has, as in samples = 2"
                 )
             samples = whole_number("samples", self.samples, 1, MAX_SAMPLES)
-            values = {name: (getattr(self, name), kind) for name, kind in self._field_types().items()}
+            own = {name: (getattr(self, name), kind) for name, kind in self._field_types().items()}
             numbers = {
                 name: float(value) if kind == "float" else value
-                for name, (value, kind) in values.items()
+                for name, (value, kind) in own.items()
                 if is_number(value) and (kind == "float" or not isinstance(value, int) or abs(value) <= 2**53)
             }
             methods = trace_methods(self, n, samples, numbers)
             ordinal = self.ordinal and not self.keeps_fitness
-            made[n] = TracedRule.of(methods, self.border is not None, ordinal, bool(self.stays_converged))
-        return made[n]
+            made[n, values] = TracedRule.of(
+                methods, self.border is not None, ordinal, bool(self.stays_converged)
+            )
+        return made[n, values]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_traced"}
 
-    def fingerprint(self, n: int) -> bytes:
+    def fingerprint(self, n: int, values: int = 2) -> bytes:
         """Changes with any edit that can change a run, that of a field's default included."""
-        methods = self.traced(n)
+        methods = self.traced(n, values)
         settings = repr((self.border, self.initial, self.stays_converged, list(methods.numbers.values())))
         return digest([methods.fingerprint, settings])
 
     def numbers_for(self, problem: Problem) -> dict[str, int]:
-        own = {f"field {name}": value for name, value in self.traced(problem.n).numbers.items()}
-        return self.numbers(problem.n) | as_numbers(own | fitness_scale(problem))
+        own = {
+            f"field {name}": value for name, value in self.traced(problem.n, problem.values).numbers.items()
+        }
+        return super().numbers_for(problem) | as_numbers(own | fitness_scale(problem))
 
     @property
     def default_stop(self) -> str:

@@ -42,7 +42,7 @@ class MMAS(Algorithm):
     """
 
     name = "mmas"
-    shares_programs = True
+    takes_values = shares_programs = True
     rate_parameter = "rho"
     keeps_fitness = True
     rho: Annotated[float, Option("MMAS's evaporation rate.")]
@@ -52,7 +52,7 @@ class MMAS(Algorithm):
         super().__post_init__()
         self._set("rho", learning_rate("rho", self.rho))
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         return _ReinforcingRule(samples=1, bordered=self.border is not None, fits_any_layout=True)
 
     def numbers(self, n: int) -> dict[str, int]:

@@ -69,7 +69,7 @@ class PBIL(Algorithm):
     """
 
     name = "pbil"
-    shares_programs = True
+    takes_values = shares_programs = True
     rate_parameter = "alpha"
     alpha: Any
     selection: Tournament | Truncation = field(default=Tournament(5))
@@ -115,7 +115,7 @@ class PBIL(Algorithm):
             raise InputError("PBIL takes either tournaments, or both best and of")
         return cls(alpha, Truncation(best, of), border=border, initial=initial)
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         return self.widened_rule(n, {})
 
     @property

@@ -23,7 +23,7 @@ class RLS(Evolutionary):
         super().__post_init__()
         self._check_switch("reevaluate")
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         return PopulationRule.of(n, 1, 1, False, self.reevaluate, OneFlip())
 
     def for_dynamic_problem(self) -> "RLS":

@@ -147,7 +147,7 @@ class SigCGA(Algorithm):
         if self.border is None:
             raise InputError('the sig-cGA jumps to its borders, so it needs them; leave border at "1/n"')
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         scratch_bytes = 4 * (_CELLS + 3) * GROUP * group_count(n)
         return _SignificanceRule(samples=2, bordered=True, scratch_bytes=scratch_bytes)
 
@@ -169,7 +169,7 @@ class SigCGA(Algorithm):
                 "border_factor": round(factor * border / ONE),
             }
 
-    def default_iterations(self, n: int) -> int:
+    def default_iterations(self, n: int, values: int = 2) -> int:
         return 10_000 + math.ceil(20 * n * (n + 10 * self.epsilon**2 * math.log(n)))
 
     @property

@@ -87,22 +87,24 @@ class SmartRestart(Algorithm):
         options: Any = {"m": 2} | given if around == "cga" else given
         return cls(_AROUND[around](**options, border=border, initial=initial), growth, budget_factor)  # type: ignore[operator]
 
-    def stages(self, n: int) -> Iterator[Stage]:
+    def stages(self, n: int, values: int = 2) -> Iterator[Stage]:
         """Without end. A size that would pass one of the package's limits stays as it was."""
         algorithm, factor, iterations, evaluations = self.algorithm, 1.0, 0, 0
         for number in itertools.count():
-            size, samples = algorithm.restart_size, algorithm.rule_for(n).samples
+            size, samples = algorithm.restart_size, algorithm.rule_for(n, values).samples
             length = math.ceil(round(self.budget_factor * size * size / samples, 6)) or 1
             yield Stage(number, algorithm, size, length, length * samples, iterations, evaluations)
             iterations, evaluations = iterations + length, evaluations + length * samples
             factor = min(factor * self.growth, 1e18)
-            grown = self.algorithm.grown_by(factor)
-            algorithm = (
-                grown if grown and n * grown.rule_for(n).samples <= MAX_BITS_AN_ITERATION else algorithm
-            )
+            grown = self.algorithm.grown_by(factor, values)
+            if grown and n * (values - 1) * grown.rule_for(n, values).samples <= MAX_BITS_AN_ITERATION:
+                algorithm = grown
 
-    def rule_for(self, n: int) -> Rule:
-        return self.algorithm.rule_for(n)
+    def rule_for(self, n: int, values: int = 2) -> Rule:
+        return self.algorithm.rule_for(n, values)
+
+    def check_values(self, values: int) -> None:
+        self.algorithm.check_values(values)
 
     def numbers_for(self, problem: Problem) -> dict[str, int]:
         return self.algorithm.numbers_for(problem)
@@ -110,10 +112,11 @@ class SmartRestart(Algorithm):
     def for_dynamic_problem(self) -> Algorithm:
         return replace(self, algorithm=self.algorithm.for_dynamic_problem())
 
-    def default_iterations(self, n: int) -> int:
+    def default_iterations(self, n: int, values: int = 2) -> int:
         """Of the first stage's kind: enough to finish a stage whose size is some multiple of n."""
-        evaluations = 20_000 + 125 * max(self.budget_factor, 8) * (n + self.algorithm.restart_size) ** 2
-        return math.ceil(evaluations / self.rule_for(n).samples)
+        size = n * (values - 1) + self.algorithm.restart_size
+        evaluations = 20_000 + 125 * max(self.budget_factor, 8) * size**2
+        return math.ceil(evaluations / self.rule_for(n, values).samples)
 
     @property
     def drift_size(self) -> float:

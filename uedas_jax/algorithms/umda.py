@@ -34,7 +34,7 @@ class UMDA(Algorithm):
     """
 
     name = "umda"
-    shares_programs = True
+    takes_values = shares_programs = True
     size_parameter = "of"  # and `best` keeps its share of it
     best: Best
     of: Of
@@ -45,7 +45,7 @@ class UMDA(Algorithm):
         self._set("best", selection.best)
         self._set("of", selection.of)
 
-    def rule_for(self, n: int) -> Rule:
+    def rule_for(self, n: int, values: int = 2) -> Rule:
         return self.widened_rule(n, {})
 
     @property
@@ -72,13 +72,13 @@ class UMDA(Algorithm):
     def stand_ins(cls) -> dict[str, int]:
         return {}  # the share that is selected must be given
 
-    def size_unit(self, n: int) -> int:
+    def size_unit(self, n: int, values: int = 2) -> int:
         return self.of // math.gcd(self.best, self.of)
 
     def size_options(self, value: float) -> dict[str, Any]:
         return {"best": round(self.best * value / self.of), "of": value}
 
-    def grown_by(self, factor: float) -> Self | None:
+    def grown_by(self, factor: float, values: int = 2) -> Self | None:
         with contextlib.suppress(InputError):
             return replace(self, best=round(self.best * factor), of=round(self.of * factor))
         return None

@@ -48,9 +48,7 @@ def evaluate_across(
         operation = _REDUCTIONS.get(equation.primitive.name)
         if -1 not in axes:
             shared |= zip(equation.outvars, _bound(equation, *operands), strict=True)
-        elif (
-            operation in ("min", "max") and equation.invars[0] is jaxpr.invars[0] and equation.params["axes"]
-        ):
+        elif operation in ("min", "max") and equation.invars[0] is jaxpr.invars[0] and _is_scalar(equation):
             values[equation.outvars[0]] = extreme_of_first(operation)
         elif operation and equation.params["axes"] == (0,) and len(operands[0]):
             (given,) = operands
@@ -66,6 +64,10 @@ def evaluate_across(
     (result,) = jaxpr.outvars
     value = jnp.asarray(read(result))
     return value if varies(result) else jnp.broadcast_to(value[..., None], (*value.shape, slots))
+
+
+def _is_scalar(equation: JaxprEqn) -> bool:
+    return getattr(equation.outvars[0].aval, "shape", None) == ()
 
 
 def _bound(equation: JaxprEqn, *operands: Any) -> list[Any]:

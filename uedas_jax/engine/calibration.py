@@ -137,8 +137,9 @@ class Calibrator:
         whole_number(f"the runs needed to verify a confidence of {confidence}", self.runs, 1, MAX_RUNS)
         most = min(256 * self.runs, MAX_RUNS) if options["runs"] is None else options["runs"]
         self._most_runs = whole_number("runs", most, self.runs, MAX_RUNS)
-        limit = max(1000, 32 * problem.n) if options["limit"] is None else options["limit"]
-        self._unit = algorithm.size_unit(problem.n)
+        usual = min(max(1000, 32 * problem.n) * (problem.values - 1) ** 2, 1 / SMALLEST_RATE)
+        limit = usual if options["limit"] is None else options["limit"]
+        self._unit = algorithm.size_unit(problem.n, problem.values)
         self._top = self._rung(real_number("limit", limit, max(2, self._unit), 1 / SMALLEST_RATE))
         self._cell(0)
         self.low, self.high = -1, self._top + 1  # rungs shown to be too low, and high enough

@@ -9,6 +9,7 @@ from uedas_jax.algorithms.smart_restart import SmartRestart, Stage
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION
 from uedas_jax.numerics.streams import derived_seed
+from uedas_jax.numerics.values import frequency_shape
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.targets import checked_target, with_target
 from uedas_jax.results.record import RunFunction, check_function
@@ -18,10 +19,13 @@ BACKENDS = ("auto", "xla", "kernel")
 MAX_EVALUATIONS = 2**60
 
 
-def default_budget(algorithm: Algorithm, n: int) -> int:
-    """The evaluations in the algorithm's `default_iterations`: for most, 10,000 + 20 (n + `drift_size`)²."""
-    rule = algorithm.rule_for(n)
-    iterations = min(rule.warm_up + algorithm.default_iterations(n), MAX_EVALUATIONS // rule.samples + 2)
+def default_budget(algorithm: Algorithm, n: int, values: int = 2) -> int:
+    """The evaluations in the algorithm's `default_iterations`: for most, 10,000 + 20 (n + `drift_size`)².
+
+    With more values than two, n (values − 1) takes the place of n.
+    """
+    rule, usual = algorithm.rule_for(n, values), algorithm.default_iterations(n, values)
+    iterations = min(rule.warm_up + usual, MAX_EVALUATIONS // rule.samples + 2)
     return min(int(rule.evaluations_in(iterations)), MAX_EVALUATIONS)
 
 
@@ -56,11 +60,13 @@ class Cell:
             object.__setattr__(self, "problem", with_target(self.problem, self.target))
         if self.stop_when is not None:
             check_function("stop_when", self.stop_when)
-        n, budget = self.problem.n, self.max_evaluations
+        n, values, budget = self.problem.n, self.problem.values, self.max_evaluations
+        self.algorithm.check_values(values)
         self.algorithm.numbers_for(self.problem)
-        initial = self.algorithm.initial_frequencies(n)
-        whole_number("n × the samples in an iteration", n * self.samples, 1, MAX_BITS_AN_ITERATION)
-        budget = default_budget(self.algorithm, n) if budget is None else budget
+        initial = self.algorithm.initial_frequencies(n, values)
+        loci = "n" if values == 2 else "n × (values − 1)"
+        whole_number(f"{loci} × the samples in an iteration", self.sampled_bits, 1, MAX_BITS_AN_ITERATION)
+        budget = default_budget(self.algorithm, n, values) if budget is None else budget
         checked = {
             "runs": whole_number("runs", self.runs),
             "seed": seed_number(self.seed),
@@ -70,7 +76,7 @@ class Cell:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        if initial.ndim == 2 and len(initial) < self.first_run + self.runs:
+        if initial.shape != frequency_shape(n, values) and len(initial) < self.first_run + self.runs:
             raise InputError(
                 f"initial has {len(initial):,} rows, but run {self.first_run + self.runs - 1:,} needs its "
                 "own; ask for fewer runs, or repeat the rows with numpy.repeat"
@@ -78,7 +84,7 @@ class Cell:
 
     @property
     def rule(self) -> Rule:
-        return self.algorithm.rule_for(self.problem.n)
+        return self.algorithm.rule_for(self.problem.n, self.problem.values)
 
     @property
     def samples(self) -> int:
@@ -86,10 +92,15 @@ class Cell:
         return self.rule.samples
 
     @property
+    def sampled_bits(self) -> int:
+        """In one iteration. A variable with r values counts as r − 1 of them."""
+        return self.problem.n * (self.problem.values - 1) * self.samples
+
+    @property
     def stages(self) -> list[Stage]:
         """Those of a restart that the budget pays for, the last perhaps in part."""
         assert isinstance(self.algorithm, SmartRestart)
-        stages, budget = self.algorithm.stages(self.problem.n), self.max_evaluations or 0
+        stages, budget = self.algorithm.stages(self.problem.n, self.problem.values), self.max_evaluations or 0
         return list(itertools.takewhile(lambda stage: stage.earlier_evaluations < budget, stages))
 
     def in_stage(self, stage: Stage) -> "Cell":

@@ -51,7 +51,7 @@ class _Registers(Layout):
         return lax.population_count(words.astype(np.int32))
 
     def tally(self, words: Array) -> Array:
-        if len(words) == 1:
+        if len(words) == 1 or self.values > 2:
             return super().tally(words)
         # One product moves four bits into four bytes, which are then added up together.
         nibbles = words[:, None].astype(np.int32) >> np.array([0, 4], np.int32)[:, None, None] & 15
@@ -63,27 +63,31 @@ class _Registers(Layout):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Lane(_Registers):
-    """The groups of one of a run's `lanes` threads: `lane`, `lane + lanes` and so on."""
+    """The groups of one of a run's `lanes` threads: the bundles `lane`, `lane + lanes` and so on."""
 
     lanes: int
     lane: Array
 
     @property
     def groups(self) -> int:
-        return -(-super().groups // self.lanes)
+        return -(-super().groups // (self.lanes * self.bundle)) * self.bundle
 
     def group_index(self) -> Array:
-        return super().group_index() * self.lanes + self.lane
+        return self._held(self.groups)[:, None]
+
+    def _held(self, count: int) -> Array:
+        """The positions of its `count` entries among those of all lanes."""
+        bundles, places = np.divmod(np.arange(count, dtype=np.int32), self.bundle)
+        first = self.lane * self.bundle if self.bundle > 1 else self.lane
+        return bundles * self.lanes * self.bundle + places + first
 
     def share(self, table: Array) -> Array:
         padded = resized(table, self.groups * self.lanes)
-        firsts = np.arange(0, padded.size, self.lanes, dtype=np.int32).reshape(*padded.shape[:-2], -1, 1)
-        return (
-            padded.ravel().at[firsts + self.lane].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        )
+        held = self._held(padded.size // self.lanes).reshape(*padded.shape[:-2], -1, 1)
+        return padded.ravel().at[held].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def whole(self, words: Array) -> Array:
-        words = self._from_first(self.lanes, words, axis=-2)
+        words = self._from_first(self.lanes, words.reshape(*words.shape[:-2], -1, self.bundle), axis=-2)
         return super().whole(words.reshape(*words.shape[:-3], -1, 1))
 
     def map_samples(self, function: Callable[..., Array], *per_sample: Array) -> Array:
@@ -102,7 +106,9 @@ class _Lane(_Registers):
         return self._from_first(lanes, results, axis=1).reshape(-1, *results.shape[1:])[:samples]
 
     def map_whole(self, function: Callable[[Layout, Array], Array], words: Array) -> Array:
-        return self.map_samples(functools.partial(function, _Registers(self.n)), self.whole(words))
+        return self.map_samples(
+            functools.partial(function, _Registers(self.n, values=self.values)), self.whole(words)
+        )
 
     def _from_first(self, lanes: int, values: Array, axis: int) -> Array:
         """`values` as each of the first threads has them, along a new axis."""
@@ -171,7 +177,7 @@ class KernelProgram(EdaProgram):
         return self.leg(state, shared, steps)
 
     def repeat(self, steps: int | Array, shared: Shared, fixed: Fixed, block: Block) -> Block:
-        lanes, slots = self.loop.lanes, len(fixed.clock)
+        lanes, slots, bundle = self.loop.lanes, len(fixed.clock), self.layout.bundle
         leaves, structure = jax.tree.flatten(_without_series(block))
         last = jnp.minimum(fixed.allowed, steps)
 
@@ -179,13 +185,14 @@ class KernelProgram(EdaProgram):
             """[registers, slots, lanes]."""
             if shape is None or shape[:-1] == values.shape[:-1]:
                 return jnp.broadcast_to(values.reshape(-1, slots, 1), (values.size // slots, slots, lanes))
-            return resized(values, shape[-2] * lanes).reshape(-1, lanes, slots).swapaxes(1, 2)
+            bundles = resized(values, shape[-2] * lanes).reshape(-1, lanes, bundle, slots)
+            return jnp.moveaxis(bundles, 1, -1).reshape(-1, slots, lanes)
 
         def by_run(registers: Array, like: Array, shape: tuple[int, ...]) -> Array:
             if shape[:-1] == like.shape[:-1]:
                 return registers[..., 0].reshape(like.shape).astype(like.dtype)
-            padded = registers.swapaxes(1, 2).reshape(*shape[:-2], -1, slots)
-            return resized(padded, like.shape[-2]).astype(like.dtype)
+            bundles = jnp.moveaxis(registers.reshape(-1, bundle, slots, lanes), -1, 1)
+            return resized(bundles.reshape(*shape[:-2], -1, slots), like.shape[-2]).astype(like.dtype)
 
         threads = jax.tree.unflatten(structure, map(by_thread, leaves, self.shapes))
         changing = _Changing(by_thread(last > 0), by_thread(jnp.zeros_like(last)), threads)
@@ -252,11 +259,14 @@ def with_kernel(program: EdaProgram, shared: Shared, width: int) -> KernelProgra
     Raises:
         Unsupported: If it is too large.
     """
-    groups = program.layout.groups
-    wanted = max(GROUP * groups / _MAX_LIVE_REGISTERS, min(groups, WARP, _THREADS_TO_FILL_A_GPU / width))
+    loci, bundles = (
+        program.layout.places * program.layout.groups,
+        program.layout.groups // program.layout.bundle,
+    )
+    wanted = max(loci / _MAX_LIVE_REGISTERS, min(bundles, WARP, _THREADS_TO_FILL_A_GPU / width))
     refusal = Unsupported("a run does not fit in the registers of a block of threads")
     for lanes in (
-        lanes for fewer, lanes in itertools.pairwise((0, *_LANES)) if fewer < groups and lanes >= wanted
+        lanes for fewer, lanes in itertools.pairwise((0, *_LANES)) if fewer < bundles and lanes >= wanted
     ):
         try:
             loop, shapes = _unrolled(program, shared, lanes)
@@ -270,7 +280,8 @@ def with_kernel(program: EdaProgram, shared: Shared, width: int) -> KernelProgra
 
 def _unrolled(program: EdaProgram, shared: Shared, lanes: int) -> tuple[Loop, tuple[tuple[int, ...], ...]]:
     def layout(lane: Array) -> Layout:
-        return _Lane(program.layout.n, lanes=lanes, lane=lane if lanes > 1 else jnp.int32(0))
+        n, values = program.layout.n, program.layout.values
+        return _Lane(n, values=values, lanes=lanes, lane=lane if lanes > 1 else jnp.int32(0))
 
     def begin(lane: Array, fixed: Fixed, shared: Shared) -> Block:
         moving, records = _without_series(program.begin(layout(lane), shared, fixed))

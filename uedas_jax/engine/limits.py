@@ -18,9 +18,11 @@ from uedas_jax.numerics.fixed_point import HALF
 from uedas_jax.results.margins import are_optimal
 
 
-def limit_words(rule: Rule, frequencies: jax.Array, numbers: Numbers) -> jax.Array:
+def limit_words(rule: Rule, frequencies: jax.Array, numbers: Numbers, values: int = 2) -> jax.Array:
     """The rounded frequencies, as the words of one sample."""
     ones = (rule.frequency(frequencies, numbers) > HALF).astype(np.uint8)
+    if values > 2:
+        return ones.sum(0, np.uint8, keepdims=True)
     return sum((ones[k] << k for k in range(1, GROUP)), ones[0])[None]
 
 
@@ -36,7 +38,8 @@ class LimitJudge(Recorder):
     def observe(self, kept: jax.Array, iteration: Iteration, table: Table) -> jax.Array:
         samples, status = iteration.samples, iteration.after.stop & 2 ** status_bits(iteration.rule) - 1
         has_converged = (iteration.evaluated > 0) & (status == StopCode.CONVERGED.value)
-        limit = limit_words(iteration.rule, iteration.after.frequencies, iteration.fixed.numbers)
+        frequencies, numbers = iteration.after.frequencies, iteration.fixed.numbers
+        limit = limit_words(iteration.rule, frequencies, numbers, samples.layout.values)
         is_paid = samples.layout.sample_index(len(samples.words)) < iteration.evaluated
         is_limit = (samples.words == limit).all(1) & is_paid
         is_unseen = has_converged & ~is_limit.any(0)

@@ -18,7 +18,8 @@ from uedas_jax.engine.across_tiles import evaluate_across
 from uedas_jax.engine.step import EPOCH
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
-from uedas_jax.numerics.rows import in_order
+from uedas_jax.numerics.rows import as_individuals, in_order
+from uedas_jax.numerics.values import frequency_shape, shares
 from uedas_jax.results.record import RunFunction, title_of
 from uedas_jax.user_code.fingerprints import digest, equations
 from uedas_jax.user_code.loading import load
@@ -37,7 +38,7 @@ _BATCH_NUMBERS = {True: 2**13, False: 2**21}  # on a CPU, and on an accelerator
 class Run(NamedTuple):
     """One run after an iteration's update."""
 
-    p: Any  # float64[n]
+    p: Any  # float64[n], or [n, r] for r > 2 values
     x: Any  # int32[samples, n]
     fitness: Any  # float64[samples], without noise
     iteration: Any  # int64
@@ -142,7 +143,7 @@ class Reading:
         jaxpr = self.method.function.jaxpr
         given: list[Any] = [None, None, None, inputs["iteration"]]
         if "x" in self.reads:
-            given[1] = layout.unpack(inputs["x"]).astype(np.int8)
+            given[1] = as_individuals(layout, inputs["x"])
         if "fitness" in self.reads:
             offset, numerator, denominator = self.fitness_scale or (0, 1, 1)
             given[2] = (as_double(inputs["fitness"], self.digit_bits) + offset) * numerator
@@ -151,6 +152,8 @@ class Reading:
         if isinstance(rule, TracedRule) and "own_memory" in self.reads:
             given += rule.restored(inputs["own_memory"])
         scaled, scale = inputs.get("p", (None, None))
+        if scaled is not None and layout.values > 2:
+            scaled = shares(scaled, ONE if scale is None else scale)
         scale = None if scale is None else layout.keep(_reciprocal(scale))
         if "p" in self.reads:
             given[0] = _probability(in_order(layout, scaled), scale)
@@ -163,7 +166,8 @@ class Reading:
 
         def of_one_run(values: dict[int, jax.Array]) -> jax.Array:
             arguments = [
-                Bounded(values.get(i, 0), (0, 1) if i == 1 else None) for i in range(len(jaxpr.invars))
+                Bounded(values.get(i, 0), (0, layout.values - 1) if i == 1 else None)
+                for i in range(len(jaxpr.invars))
             ]
             return evaluate(jaxpr, self.method.constants, arguments)[0].as_type(self.result.dtype)
 
@@ -216,16 +220,18 @@ class Traceable:
         rule, problem = cell.rule, cell.problem
         memory = rule.methods.memory_form if isinstance(rule, TracedRule) else None
         leaves, structure = jax.tree.flatten(memory)
-        if (form := (problem.n, rule.samples, structure, *leaves)) not in self._traces:
-            self._traces[form] = self._traced(problem.n, rule.samples, memory if leaves else None)
+        if (form := (problem.n, problem.values, rule.samples, structure, *leaves)) not in self._traces:
+            self._traces[form] = self._traced(
+                frequency_shape(problem.n, problem.values), rule.samples, memory if leaves else None
+            )
         method, reads = self._traces[form]
         scale = tuple(fitness_scale(problem).values()) if "fitness" in reads else ()
         if not all(map(math.isfinite, scale)):
             raise InputError(f"{self.what} reads run.fitness, which on this problem is beyond a double")
         return Reading(method, reads, cell.algorithm.frequency_scale != ONE, problem.scorer.digit_bits, scale)
 
-    def _traced(self, n: int, samples: int, memory: Memory) -> tuple[Method, frozenset[str]]:
-        forms = ((n,), np.float64), ((samples, n), np.int32), ((samples,), np.float64), ((), np.int64)
+    def _traced(self, shape: tuple[int, ...], samples: int, memory: Memory) -> tuple[Method, frozenset[str]]:
+        forms = (shape, np.float64), ((samples, shape[0]), np.int32), ((samples,), np.float64), ((), np.int64)
         run = Run(*(jax.ShapeDtypeStruct(*form) for form in forms), own_memory=memory)  # type: ignore[misc]
         function, constants = trace(self, self.what, (run,), _RANDOMNESS)
         result, jaxpr = function.results, function.jaxpr

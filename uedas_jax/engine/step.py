@@ -20,7 +20,7 @@ from uedas_jax.deferred import Array
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream
-from uedas_jax.numerics.values import within_borders
+from uedas_jax.numerics.values import describe_values, within_borders
 from uedas_jax.problems.scoring import Data, Samples, Scorer
 from uedas_jax.results.margins import DOUBTFUL, DOUBTFUL_OPTIMUM
 
@@ -87,10 +87,11 @@ class Stepper:
     def check(self, status: NDArray, clock: NDArray, runs: NDArray) -> None:
         """Raise an error if any of these finished runs has met a fault."""
         self.scorer.raise_failure()
+        allowed = describe_values(self.scorer.values)
         messages = {
             StopCode.UNDEFINED_FITNESS: "the fitness was NaN for a sample",
             StopCode.INVALID_RATE: self.rule.failure,
-            StopCode.NOT_BITS: "`sample` must return zeros and ones, but returned other values",
+            StopCode.NOT_BITS: f"`sample` must return {allowed}, but returned other values",
             StopCode.NEEDS_RANKS: NEEDS_RANKS,
             StopCode.DOUBTFUL: DOUBTFUL_OPTIMUM,
         }

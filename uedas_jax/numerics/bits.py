@@ -92,6 +92,11 @@ class Layout:
     values: int = field(default=2, kw_only=True)  # of each variable
     sizes: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False, kw_only=True)
 
+    @property
+    def bundle(self) -> int:
+        """So many consecutive groups are drawn together, and so must be held together."""
+        return 1 if self.values == 2 else QUAD
+
     def size(self, name: str, capacity: int) -> Array | int:
         """The traced size of this name, or the capacity if the program has no other."""
         return self.sizes.get(name, capacity)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from uedas_jax.deferred import jax, jnp, lax
-from uedas_jax.numerics.bits import GROUP, Layout
+from uedas_jax.numerics.bits import GROUP, Layout, resized
 
 _EACH_BYTE = np.uint64(0x0101010101010101)
 
@@ -23,8 +23,15 @@ def as_rows(layout: Layout, words: jax.Array) -> jax.Array:
     return bits.reshape(*words.shape[:2], -1)[..., : layout.n]
 
 
+def as_individuals(layout: Layout, words: jax.Array) -> jax.Array:
+    """[samples, n, slots], in the narrowest signed type."""
+    return layout.unpack(words).astype(layout.integer_type(layout.values - 1))
+
+
 def in_order(layout: Layout, per_locus: jax.Array) -> jax.Array:
-    """[8, groups, slots] as [n, slots]."""
+    """[8, groups, slots] as [n, slots]. For more values, [r, groups, slots] as [n, r, slots]."""
+    if layout.values > 2:
+        return per_locus[:, : layout.n].swapaxes(0, 1)
     return per_locus.swapaxes(0, 1).reshape(-1, per_locus.shape[-1])[: layout.n]
 
 
@@ -35,6 +42,8 @@ def by_locus(layout: Layout, values: jax.Array) -> jax.Array:
 
 
 def packed(layout: Layout, bits: jax.Array) -> jax.Array:
-    """Booleans [samples, n, slots] as words."""
+    """Booleans, or else values, [samples, n, slots] as words."""
+    if layout.values > 2:
+        return layout.keep(resized(bits.astype(np.uint8), layout.groups))
     ones = by_locus(layout, bits).astype(np.uint8)
     return layout.keep(sum((ones[:, k] << k for k in range(1, GROUP)), ones[:, 0]))

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from uedas_jax.checks import InputError, one_of, plain, real_number, whole_number
 from uedas_jax.deferred import jax, jnp
 from uedas_jax.numerics.rows import as_rows
+from uedas_jax.numerics.values import checked_values
 from uedas_jax.problems.base import MAX_BITS, Problem
 from uedas_jax.problems.linear import count_ones
 from uedas_jax.problems.optima import PROBES, Optimum, random_individuals
@@ -47,6 +48,7 @@ class _TracedFitness(Scorer):
     function: TracedFunction
     key: str | None
     judge: TracedFunction | None
+    values: int
     x64 = True
     observed_bits = 32
 
@@ -87,11 +89,13 @@ class _TracedFitness(Scorer):
 def _for_each_sample(
     function: TracedFunction, constants: list[jax.Array], samples: Samples, *keys: jax.Array
 ) -> jax.Array:
-    def call(x: jax.Array, ones: jax.Array, *key: jax.Array) -> jax.Array:
-        return function(constants, Bounded(x, (0, 1), ones), *key)
+    layout = samples.layout
+
+    def call(x: jax.Array, ones: jax.Array | None, *key: jax.Array) -> jax.Array:
+        return function(constants, Bounded(x, (0, layout.values - 1), ones), *key)
 
     # Of the rows and their sums, the compiler drops what the function does not read.
-    given = as_rows(samples.layout, samples.words), count_ones(samples)
+    given = as_rows(layout, samples.words), count_ones(samples) if layout.values == 2 else None
     if (
         keys and len(keys[0]) == 1
     ):  # what depends on a shared key alone, such as a permutation, is computed once
@@ -110,6 +114,7 @@ class Custom(Problem):
     are passed to the compiled program, so other arrays of the same shapes need no new compilation.
 
     Args:
+        values: With more than two, the vector holds 0 … values − 1.
         optimum: The best fitness, or any target. Without it or `is_optimal`, success is unknown.
         tolerance: How far below the optimum still counts; 0 is exact. Without it, rounding in double
             precision is forgiven, and a shortfall that single precision could explain is an error.
@@ -132,6 +137,7 @@ class Custom(Problem):
         n: int,
         optimum: float | None = None,
         *,
+        values: int = 2,
         tolerance: float | None = None,
         key: str | None = None,
         is_optimal: Callable[[Any], Any] | None = None,
@@ -142,6 +148,7 @@ class Custom(Problem):
         if not (is_optimal is None or callable(is_optimal)):
             raise InputError(f"is_optimal must be a function, not {is_optimal!r}")
         self.n = whole_number("n", n, 1, MAX_BITS)
+        self.values = checked_values(values, self.n)
         self.optimum, self._has_judge = plain(optimum), is_optimal is not None
         self._key = None if key is None else one_of("key", key, ("sample", "iteration", "run"))
         if self._key == "run" and is_optimal is not None and not required(is_optimal):
@@ -166,7 +173,8 @@ class Custom(Problem):
         self.margins = None if self.tolerance is None else Margins(self.tolerance, self.tolerance)
         if python:
             watched = None if goal is None or is_optimal else Optimum(goal, self.tolerance)
-            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, watched, jax.enable_x64.value)
+            x64 = jax.enable_x64.value
+            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, watched, x64, self.values)
         else:
             self.scorer = self._traced(fitness, is_optimal)
             if goal is not None and is_optimal is None:
@@ -186,7 +194,7 @@ class Custom(Problem):
                 )
         except TracingError as error:
             raise InputError(f"{error} For plain Python or NumPy, pass python=True.") from error.__cause__
-        return _TracedFitness(self.n, function, self._key, judge)
+        return _TracedFitness(self.n, function, self._key, judge, self.values)
 
     def with_target(self, target: float) -> Custom:
         """The same, but success is to reach this fitness."""
@@ -210,7 +218,9 @@ class Custom(Problem):
         optimum = Optimum(
             goal, self.tolerance, float(jnp.finfo(result.dtype).eps) if is_float(result) else 0, is_target
         )
-        parts = np.split(random_individuals(self.n), 1 if scorer.scratch_bytes < 2**20 else PROBES)
+        parts = np.split(
+            random_individuals(self.n, self.values), 1 if scorer.scratch_bytes < 2**20 else PROBES
+        )
         probed = copy.copy(self)
         probed.data = self.data | ({"instance": np.zeros(2, np.uint32)} if self._key else {})
         values = [value for part in parts for value in probed.scores(part).tolist()]
@@ -232,7 +242,8 @@ class Custom(Problem):
             self.margins = Margins(*(max(margin, goal - float(reaching)) for margin in optimum.margins))
 
     def __repr__(self) -> str:
-        options = {"tolerance": self.tolerance, "key": self._key, "python": self.scorer.on_host or None}
+        options: dict[str, Any] = {"values": self.values} if self.values > 2 else {}
+        options |= {"tolerance": self.tolerance, "key": self._key, "python": self.scorer.on_host or None}
         shown = "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
         judged = "is_optimal=…" if self._has_judge else f"optimum={self.optimum}"
         return f"Custom({self._title}, n={self.n}, {judged}{shown})"

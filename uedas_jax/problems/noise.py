@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from uedas_jax.checks import InputError, real_number
 from uedas_jax.deferred import Array, jax, jnp, lax
 from uedas_jax.numerics import fixed_point, sampling
-from uedas_jax.numerics.bits import GROUP, Sizes
+from uedas_jax.numerics.bits import Sizes, group_count
 from uedas_jax.numerics.sampling import Thresholds, Use
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, score_words, set_frozen
@@ -95,6 +95,11 @@ class BitFlipNoise(Noise):
     rate: float
 
     def _noise(self) -> tuple[Scorer, Data]:
+        if self.problem.values > 2:
+            raise InputError(
+                f"bit-flip noise is defined for bits only, not values = {self.problem.values}; "
+                "use Gaussian noise"
+            )
         if self.problem.scorer.on_host:
             raise InputError("a fitness in plain Python is called once a sample, so flip the bits inside it")
         rate = real_number("the flip rate", self.rate, 0, 1)
@@ -184,6 +189,6 @@ class GaussianNoise(Noise):
     def _largest_magnitude(self) -> int:
         """The highest digit of the score must hold 6.4 σ as well."""
         scorer = self.problem.scorer
-        words = jax.ShapeDtypeStruct((1, -(-scorer.n // GROUP), 1), np.uint8)
+        words = jax.ShapeDtypeStruct((1, group_count(scorer.n, scorer.values), 1), np.uint8)
         digits = jax.eval_shape(functools.partial(score_words, scorer), words, self.problem.data).shape[-2]
         return 27 + scorer.digit_bits * (digits - 1)

@@ -12,9 +12,9 @@ from uedas_jax.results.margins import Margins
 PROBES = 32
 
 
-def random_individuals(n: int) -> NDArray:
+def random_individuals(n: int, values: int) -> NDArray:
     """int64[PROBES, n], always the same."""
-    return np.random.RandomState(0).randint(0, 2, (PROBES, n), np.int64)
+    return np.random.RandomState(0).randint(0, values, (PROBES, n), np.int64)
 
 
 class Optimum:

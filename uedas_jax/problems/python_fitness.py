@@ -54,6 +54,7 @@ class PythonFitness(Scorer):
     judge: Callable[[Any], Any] | None
     optimum: Optimum | None
     user_x64: bool  # the callback's thread may have the engine's setting or the user's
+    values: int
     _failures: list[Exception] = field(default_factory=list)
 
     on_host = x64 = is_floating = True
@@ -61,7 +62,7 @@ class PythonFitness(Scorer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         function, judge = ByValue(self.function), ByValue(self.judge)
-        return PythonFitness, (self.n, function, self.key, judge, self.optimum, self.user_x64)
+        return PythonFitness, (self.n, function, self.key, judge, self.optimum, self.user_x64, self.values)
 
     def score(self, samples: Samples) -> jax.Array:
         count, _, slots = samples.words.shape
@@ -104,7 +105,7 @@ class PythonFitness(Scorer):
             np.zeros(words.shape[::2], np.int8),
             np.flatnonzero(paid),
         )
-        by_slot = from_words(np.asarray(words).transpose(2, 0, 1)[live], self.n).astype(np.int64)
+        by_slot = from_words(np.asarray(words).transpose(2, 0, 1)[live], self.n, self.values).astype(np.int64)
         stop = _stops.get(int(stop_number)) or threading.Event()
 
         def evaluate(x: NDArray, *generator: np.random.Generator) -> float:
@@ -133,7 +134,8 @@ class PythonFitness(Scorer):
                 if optimum and is_run:
                     optimum.check(
                         lambda: [
-                            evaluate(x, *self._generators(keys, 0, 0)) for x in random_individuals(self.n)
+                            evaluate(x, *self._generators(keys, 0, 0))
+                            for x in random_individuals(self.n, self.values)
                         ]
                     )
             except Exception as error:

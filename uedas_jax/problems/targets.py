@@ -67,7 +67,7 @@ class _Targeted(Problem):
 
     def __post_init__(self) -> None:
         inner, bits = self.problem, self.problem.scorer.digit_bits
-        words = jax.ShapeDtypeStruct((1, group_count(inner.n), 1), np.uint8)
+        words = jax.ShapeDtypeStruct((1, group_count(inner.n, inner.values), 1), np.uint8)
         count = jax.eval_shape(functools.partial(score_words, inner.scorer), words, inner.data).shape[-2]
         score = math.ceil(_lowest(self.target) / inner.unit) - inner.offset
         digits = [score >> bits * place & 2**bits - 1 for place in range(count - 1)]

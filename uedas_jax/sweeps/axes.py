@@ -128,7 +128,7 @@ def variants(axes: dict[str, list[Any]], scope: Values, build: Callable[[Values]
 
 
 def _settled(choices: Values, scope: Values, build: Callable[[Values], Any]) -> Variant:
-    """Computed numbers are left as they are if `build` takes them, or else made whole, or else even."""
+    """Computed numbers are kept if `build` takes them, or else made whole, even or a multiple of r."""
     reads = {name: choice.names for name, choice in choices.items() if isinstance(choice, Expression)}
     order = [name for name in choices if name not in reads] + (_in_order(reads) if reads else [])
     formulas = {name: choices[name].text for name in reads if reads[name]}
@@ -161,11 +161,10 @@ def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple
         is_roundable = value >= _MIN_ROUNDED
     elif is_roundable:
         value = value.value
-    tries = (
-        dict.fromkeys([value, nearest_multiple(value), nearest_multiple(value, 2)])
-        if is_roundable
-        else [value]
-    )
+    tries = [value]
+    if is_roundable:
+        nearest = (nearest_multiple(value, step) for step in (1, 2, scope.get("values") or 2))
+        tries = list(dict.fromkeys([value, *nearest]))
     for tried in tries:
         for values, rounded in _candidates(later, scope | {name: tried}):
             yield values, rounded if tried == value else [*rounded, name]

@@ -64,6 +64,15 @@ class Combination(NamedTuple):
     def options(self) -> Values:
         return self.solver.values | self.instance.values
 
+    @property
+    def instance_identity(self) -> Values:
+        """Bits have the same seeds and ids whether or not `values = 2` is written."""
+        return dict(item for item in self.instance.values.items() if item != ("values", 2))
+
+    @property
+    def identity(self) -> Values:
+        return self.solver.values | self.instance_identity
+
     def limits(self, build: Callable[..., Any]) -> Iterator[Variant]:
         return variants(self.limit_axes, self.scope, lambda values: build(**values))
 
@@ -71,13 +80,15 @@ class Combination(NamedTuple):
 def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: Requests) -> None:
     found = []
     for each in combinations:
-        algorithm, problem, label = each.solver.built, each.instance.built, _label(each.instance.values)
+        algorithm, problem, label = each.solver.built, each.instance.built, _label(each.instance_identity)
         requests.check_apart(each.scope | each.limit_axes)
         if label not in study.contents and (digest := content_digest(problem, each.instance.values)):
             study.identify(label, digest, is_code="graph" not in each.instance.values)
         settings = {"n": problem.n, "content": study.contents.get(label)}
         own = each.solver.values | {"n": problem.n}
-        if digest := algorithm_digest(algorithm, problem.n):
+        if problem.values > 2:
+            own["values"] = problem.values
+        if digest := algorithm_digest(algorithm, problem):
             settings["algorithm_content"] = study.identify(_label(own), digest, is_code=True)
         if arguments := sorted(
             each.instance.values.keys() - {"problem"} - _usual_options(each.instance.values["problem"])
@@ -87,19 +98,19 @@ def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: R
         def identify(function: str, digest: str, own: Values = own) -> str:
             return study.identify(_label(own | {"function": function}), digest, is_code=True)
 
-        seed = derived_seed(study.seed, _label(each.options))
+        seed = derived_seed(study.seed, _label(each.identity))
         for limit in each.limits(functools.partial(requests.cell, algorithm, problem, seed=seed)):
             record = requests.record(limit.built, each.scope)
             found.append((each, limit, record, dict(settings_of(record, limit.built, identify)) | settings))
 
-    budgets: dict[int, int] = defaultdict(int)
+    budgets: dict[tuple[int, int], int] = defaultdict(int)
     for limit in filter(_shares_its_budget, (limit for _, limit, *_ in found)):
-        n = limit.built.problem.n
-        budgets[n] = max(budgets[n], limit.built.max_evaluations)
+        size = limit.built.problem.n, limit.built.problem.values
+        budgets[size] = max(budgets[size], limit.built.max_evaluations)
     for each, limit, record, settings in found:
         cell = limit.built
         if _shares_its_budget(limit):
-            cell = dataclasses.replace(cell, max_evaluations=budgets[cell.problem.n])
+            cell = dataclasses.replace(cell, max_evaluations=budgets[cell.problem.n, cell.problem.values])
         rules = {"stop": cell.stop, "max_evaluations": cell.max_evaluations}
         settings = rules | settings | corrections(cell, each.solver.built)
         study.records[_add(study, cell, each, limit, settings, requests.formulas)] = record
@@ -135,7 +146,7 @@ def _add(
 ) -> str:
     """Returns the cell's id. `timing` holds the formulas of the checkpoints."""
     whole_number("runs", cell.runs, 1, MAX_RUNS)
-    everything = origin.options | settings | {"seed": cell.seed}
+    everything = origin.identity | settings | {"seed": cell.seed}
     identity, family = _hash(everything), _hash(everything | {"max_evaluations": None})
     parts = [origin.solver, origin.instance, origin.variables, limit]
     formulas = {name: text for part in parts for name, text in part.formulas.items() if name != "runs"}

@@ -33,13 +33,14 @@ def content_digest(problem: Problem, options: Mapping[str, Any]) -> str | None:
     )
 
 
-def algorithm_digest(algorithm: Algorithm, n: int) -> str | None:
+def algorithm_digest(algorithm: Algorithm, problem: Problem) -> str | None:
     """None for a built-in algorithm, unless a file holds its starts."""
     if not isinstance(algorithm, EDA):
         return algorithm.initial.digest if isinstance(algorithm.initial, Starts) else None
-    calls_python = any(method.function.identity for method in algorithm.traced(n).all)
+    n, values = problem.n, problem.values
+    calls_python = any(method.function.identity for method in algorithm.traced(n, values).all)
     sources = [source_digest(type(algorithm).__module__, type(algorithm))] if calls_python else []
-    return _joined(algorithm.fingerprint(n), sources)
+    return _joined(algorithm.fingerprint(n, values), sources)
 
 
 def function_digest(function: Any, cell: Cell) -> str:
@@ -64,7 +65,7 @@ def corrections(cell: Cell, asked_for: Algorithm) -> dict[str, bool]:
         and rule.border is None
         and rule.stays_converged is None
     ):
-        methods = rule.traced(cell.problem.n)
+        methods = rule.traced(cell.problem.n, cell.problem.values)
         update = methods.update.function.jaxpr
         operands = (*update.outvars, *(value for equation in update.eqns for value in equation.invars))
         # That version gave up the converged runs of a rule that drew nothing itself.

@@ -73,7 +73,7 @@ class IohExport:
             )
         algorithm, problem = algorithm_of(entry), self._problems[key]
         self._check_unchanged(
-            algorithm, algorithm_digest(algorithm, problem.n), entry.settings.get("algorithm_content")
+            algorithm, algorithm_digest(algorithm, problem), entry.settings.get("algorithm_content")
         )
         if abs(problem.optimum or 0) >= 2**1023:
             raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")

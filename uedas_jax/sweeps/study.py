@@ -1,6 +1,7 @@
 """A sweep file, checked and expanded into cells. This needs JAX only for a user's own fitness."""
 
 import difflib
+import functools
 import json
 import math
 import tomllib
@@ -98,7 +99,7 @@ def _expand(description: Values, study: Study) -> Study:
             "a sweep",
         )
         for instance in instances:
-            unused = catalog.fitness_arguments(instance.name).keys() - instance.axes.keys()
+            unused = {"values", *catalog.fitness_arguments(instance.name)} - instance.axes.keys()
             catalog.check_apart(solver.name, ("n", *instance.options.keys() - unused), instance.name)
     for instance in () if is_maxcut else instances:
         for name in instance.axes:
@@ -118,7 +119,7 @@ def _expand(description: Values, study: Study) -> Study:
         for scope in scopes:
             for instance in _all_variants(instances, scope.values):
                 known = scope.values | instance.values | {"n": instance.built.n}
-                for solver in _all_variants(solvers, known):
+                for solver in _all_variants(solvers, known, None if is_maxcut else instance.built):
                     yield Combination(scope, instance, solver, known | solver.values, limits)
 
     if is_maxcut:
@@ -146,13 +147,15 @@ class _Table:
     axes: dict[str, list[Any]]
     _built: dict[str, Any] = field(default_factory=dict)
 
-    def build(self, values: Values) -> Any:
-        """Equal values give one object, so that their cells share a batch."""
+    def build(self, values: Values, problem: Problem | None = None) -> Any:
+        """Equal values give one object, so that cells share a batch. An algorithm must suit `problem`."""
         key = repr(values)
         if key not in self._built:
             # As on the command line, a text option gets text even if a number was typed.
             texts = {name: str(values[name]) for name in values if self.options[name].kind == "text"}
             self._built[key] = _KINDS[self.kind][1](self.name, values | texts)
+        if problem is not None:
+            self._built[key].check_values(problem.values)
         return self._built[key]
 
 
@@ -205,10 +208,10 @@ def _variables(given: Any, tables: list[_Table], limits: Values) -> dict[str, li
         return {name: axis(name, values, "number") for name, values in given.items()}
 
 
-def _all_variants(tables: list[_Table], scope: Values) -> Iterator[Variant]:
+def _all_variants(tables: list[_Table], scope: Values, problem: Problem | None = None) -> Iterator[Variant]:
     for table in tables:
         with located(f"[{table.kind}]"):
-            for variant in variants(table.axes, scope, table.build):
+            for variant in variants(table.axes, scope, functools.partial(table.build, problem=problem)):
                 built = without_noise(variant.built) if isinstance(variant.built, Problem) else variant.built
                 name = table.name if ":" in table.name else getattr(built, "name", table.name)
                 named = {} if table.kind == "graphs" else {table.kind: name}

@@ -66,6 +66,11 @@ def check_covered(algorithm: Algorithm, problem: Problem) -> None:
     """Refuse an algorithm for which the bounds are not proved."""
     if not isinstance(algorithm, Algorithm) or not isinstance(problem, Problem):
         raise InputError("give an algorithm and then a problem, such as CGA(m=50) and OneMax(100)")
+    if problem.values > 2:
+        raise InputError(
+            f"the bounds are proved for bits only, not values = {problem.values}; simulate instead"
+        )
+    algorithm.check_values(2)
     if isinstance(algorithm, PBIL) and isinstance(algorithm.selection, Tournament):
         if callable(algorithm.alpha):
             raise InputError("the bounds need a constant alpha, not a schedule")

@@ -64,6 +64,7 @@ def initial_counts(algorithm: Algorithm, problem: Problem, asker: str) -> NDArra
     if algorithm.initial_frequencies(problem.n).ndim > 1:
         raise InputError(f"{asker} is for one start; give initial as one row")
     tables.check_noiseless(problem)
+    algorithm.check_values(2)
     return np.rint(algorithm.m * algorithm.initial_frequencies(problem.n)).astype(np.int64)
 
 

@@ -30,6 +30,8 @@ Reals = TypeVar("Reals", NDArray, Array)
 def check_noiseless(problem: Problem) -> None:
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a problem such as OneMax(100), not {problem!r}")
+    if problem.values > 2:
+        raise InputError(f"the theory covers bits only, not values = {problem.values}; simulate instead")
     if isinstance(problem, Noise):
         raise InputError("the theory does not cover noise; remove the noise, or simulate")
     if isinstance(problem, DynamicBinVal):
