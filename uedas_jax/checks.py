@@ -75,3 +75,7 @@ def output_path(path: str | Path, name: str, suffixes: Iterable[str]) -> Path:
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied")
     return path
+
+
+def figure_path(path: str | Path) -> Path:
+    return output_path(path, "figure format", (".png", ".pdf", ".svg"))

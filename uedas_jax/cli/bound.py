@@ -57,11 +57,8 @@ def _keys(name: str, value: Bound) -> dict[str, float | None]:
 def _readable(value: Bound) -> str:
     if value.log10_failure < -4:
         return "1" if math.isinf(value.log10_failure) else f"1 - {_power(value.log10_failure)}"
-    return (
-        _power(value.log10_probability)
-        if -math.inf < value.log10_probability < -4
-        else f"{value.probability:.6g}"
-    )
+    is_tiny = -math.inf < value.log10_probability < -4
+    return _power(value.log10_probability) if is_tiny else f"{value.probability:.6g}"
 
 
 def _power(log10: float) -> str:

@@ -53,29 +53,20 @@ def compare(
 
 
 def _cells(pairs: "pd.DataFrame") -> str:
-    rows = {}
+    rows, formats = {}, {"runs": ",", "success_rate": ".4g", "cut_off": ",", "median": ",.10g"}
     for pair in pairs.to_dict("records"):
         for side in ("first", "second"):
-            formats = {"runs": ",", "success_rate": ".4g", "cut_off": ",", "median": ",.10g"}
-            rows[pair[side]] = [_shown(pair[f"{side}_{name}"], format) for name, format in formats.items()]
-    return _aligned(
-        [["", "runs", "success", "cut off", "median"], *([label, *row] for label, row in rows.items())],
-        "<>>>>",
-    )
+            numbers = (_shown(pair[f"{side}_{name}"], format) for name, format in formats.items())
+            rows[pair[side]] = [pair[side], *numbers]
+    return _aligned([["", "runs", "success", "cut off", "median"], *rows.values()], "<>>>>")
 
 
 def _tests(pairs: "pd.DataFrame") -> str:
-    rows = [
-        [
-            row.first,
-            row.second,
-            f"{row.effect:.3f}",
-            f"{row.p_holm:.2g}" if row.p_holm >= 1e-15 else "< 1e-15",
-            row.winner or row.verdict,
-        ]
-        for row in pairs.itertuples()
-    ]
-    return _aligned([["first", "second", "A", "p", "better"], *rows], "<<>><")
+    rows = [["first", "second", "A", "p", "better"]]
+    for pair in pairs.itertuples():
+        p_value = f"{pair.p_holm:.2g}" if pair.p_holm >= 1e-15 else "< 1e-15"
+        rows.append([pair.first, pair.second, f"{pair.effect:.3f}", p_value, pair.winner or pair.verdict])
+    return _aligned(rows, "<<>><")
 
 
 def _shown(value: float | None, format: str) -> str:

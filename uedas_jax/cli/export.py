@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+import uedas_jax as ue
 from uedas_jax.checks import InputError, one_of, whole_number
 from uedas_jax.cli.console import JsonFlag, note, option, print_json, progress_bar, start_jax
 from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, table_path
+from uedas_jax.report.tables import save_text
 
 _FORMATS = ("csv", "ioh", "latex")
 
@@ -26,22 +28,17 @@ def export(
     """Write a sweep's runs as CSV or in IOHprofiler's format, or its summary as a LaTeX table."""
     format = one_of("format", format, _FORMATS)
     most_runs = None if runs is None else whole_number("runs", runs)
-    for flag, value, formats in (
-        ("runs", runs, _FORMATS[:2]),
-        ("curve", curve, ["csv"]),
-        ("where", where, ["latex"]),
-    ):
+    only_with = ("runs", runs, ["csv", "ioh"]), ("curve", curve, ["csv"]), ("where", where, ["latex"])
+    for flag, value, formats in only_with:
         if value and format not in formats:
             raise InputError(f"--{flag} goes with --format {' or '.join(formats)}")
-    from uedas_jax.report.latex import latex_table
-    from uedas_jax.report.tables import save_text
     from uedas_jax.store.reading import Store
     from uedas_jax.sweeps.exports import IohExport, export_csv
 
     if format == "latex":
         cells = chosen_cells(folder, where)
         path = table_path(out or folder / "summary.tex", folder, (".tex",))
-        save_text(latex_table(cells), path)
+        save_text(ue.latex_table(cells), path)
     elif format == "csv":
         store = Store.for_reading(folder, note)
         curve = curve and store.curve_named(curve)

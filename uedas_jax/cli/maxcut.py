@@ -1,15 +1,18 @@
 """`uedas maxcut`."""
 
 import csv
+import functools
 import json
 import sys
 from collections.abc import Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from uedas_jax.checks import InputError, output_path
+import uedas_jax as ue
+from uedas_jax.bmdga.methods import FLOWS
+from uedas_jax.checks import InputError, figure_path, output_path
 from uedas_jax.cli.console import (
     JsonFlag,
     SeedOption,
@@ -20,13 +23,14 @@ from uedas_jax.cli.console import (
     progress_bar,
     start_jax,
 )
+from uedas_jax.cli.options import parse_number
 from uedas_jax.files import replacing
+from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.io import options as reading
+from uedas_jax.maxcut.bound import prepare_bound
+from uedas_jax.maxcut.search import Solution, ctrl_c_as_event
+from uedas_jax.maxcut.settings import METHODS, Settings, check_graph
 from uedas_jax.results.spreadsheets import as_cell
-
-if TYPE_CHECKING:
-    from uedas_jax.graphs.graph import Graph
-    from uedas_jax.maxcut.search import Solution
 
 _METHODS = "anneal, gradient, 1bgsc, 2bgsc, 12bgsc or 2dnn. To compare several, use commas or 'all'."
 _SIDES_SHOWN = 24
@@ -55,13 +59,6 @@ def maxcut(
     as_json: JsonFlag = False,
 ) -> None:
     """Find a large cut of the graph in a file. Ctrl-C gives the best cut so far."""
-    from uedas_jax.bmdga.methods import FLOWS
-    from uedas_jax.cli.options import parse_number
-    from uedas_jax.graphs.io.reading import read_graph
-    from uedas_jax.maxcut.bound import prepare_bound
-    from uedas_jax.maxcut.search import ctrl_c_as_event
-    from uedas_jax.maxcut.settings import METHODS, Settings, check_graph
-
     names = ",".join(method or ["anneal"]).lower().split(",")
     goal = None if target is None else parse_number("target", target)
     plans = dict.fromkeys(
@@ -71,10 +68,8 @@ def maxcut(
     if out and output_path(out, "partition format", (".csv", ".json")).resolve() == file.resolve():
         raise InputError(f"--out would overwrite the graph in {file}; choose another name")
     if plot:
-        from uedas_jax.report.style import check_figure_path
-
-        check_figure_path(plot)
-    graph = read_graph(
+        figure_path(plot)
+    graph = ue.read_graph(
         file,
         file_format,
         ends=ends,
@@ -94,16 +89,13 @@ def maxcut(
         )
 
     start_jax()
-    from uedas_jax.maxcut.solving import solve_maxcut
-
+    solve = functools.partial(ue.solve_maxcut, graph, record=bool(plot))
     solutions, upper = [], None
     try:
         with ctrl_c_as_event(after_seconds=0) as halt:
             for plan in plans:
                 with progress_bar(plan.method) as progress:
-                    solutions.append(
-                        solve_maxcut(graph, **vars(plan), record=bool(plot), halt=halt, progress=progress)
-                    )
+                    solutions.append(solve(**vars(plan), halt=halt, progress=progress))
                 if halt.is_set():
                     break
         if prove_bound and not halt.is_set():
@@ -120,10 +112,9 @@ def maxcut(
         if out:
             _save_partition(best, out)
         if plot:
-            from uedas_jax.report.cuts import plot_cuts
             from uedas_jax.report.style import save_figure
 
-            save_figure(plot_cuts(solutions, upper, file.name), plot)
+            save_figure(ue.plot_cuts(solutions, upper, file.name), plot)
     finally:
         (_print_json if as_json else _print_text)(graph, best, solutions, upper)
     if goal is not None and best.cut < goal:
@@ -132,25 +123,21 @@ def maxcut(
         raise typer.Exit(130)
 
 
-def _summary(solution: "Solution") -> dict[str, Any]:
+def _summary(solution: Solution) -> dict[str, Any]:
     mean = solution.cuts.mean().item() if len(solution.cuts) else None
     fields = {name: getattr(solution, name) for name in ("method", "cut", "steps", "seconds", "stop_reason")}
     return fields | {"replicas": len(solution.cuts), "mean_cut": mean}
 
 
-def _print_json(graph: "Graph", best: "Solution", solutions: list["Solution"], upper: float | None) -> None:
-    result: dict[str, Any] = {
-        "vertices": graph.n,
-        "edges": len(graph.edges),
-        "total_weight": graph.total_weight,
-    }
-    result |= _summary(best) | {"methods": [_summary(solution) for solution in solutions]}
+def _print_json(graph: Graph, best: Solution, solutions: list[Solution], upper: float | None) -> None:
+    sizes = {"vertices": graph.n, "edges": len(graph.edges), "total_weight": graph.total_weight}
+    result = sizes | _summary(best) | {"methods": [_summary(solution) for solution in solutions]}
     if upper is not None:
         result |= {"bound": upper, "gap": upper - best.cut}
     print_json(result | {"partition": best.partition})
 
 
-def _print_text(graph: "Graph", best: "Solution", solutions: list["Solution"], upper: float | None) -> None:
+def _print_text(graph: Graph, best: Solution, solutions: list[Solution], upper: float | None) -> None:
     is_optimal = any(solution.stop_reason == "optimal" for solution in solutions) or best.cut == upper
     fields = {
         "graph": f"{graph.n:,} vertices, {len(graph.edges):,} edges, total weight {graph.total_weight}",
@@ -165,10 +152,8 @@ def _print_text(graph: "Graph", best: "Solution", solutions: list["Solution"], u
         listed = names if 0 < len(members) <= _SIDES_SHOWN else f"{len(members):,} vertices"
         fields[f"side {side}"] = f"{listed}  (--out saves them)" if len(members) > _SIDES_SHOWN else listed
     for solution in solutions:
-        row = _summary(solution)
-        mean = (
-            "" if row["mean_cut"] is None else f"mean {row['mean_cut']:.7g} of {row['replicas']:,} replicas, "
-        )
+        cuts = solution.cuts
+        mean = f"mean {cuts.mean():.7g} of {len(cuts):,} replicas, " if len(cuts) else ""
         fields[solution.method] = (
             f"best {solution.cut}, {mean}{solution.steps:,} steps, {solution.seconds:.2f} s, "
             f"{solution.stop_reason.replace('_', ' ')}"
@@ -182,7 +167,7 @@ def _printable(label: Hashable) -> str:
     return repr(label).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def _save_partition(solution: "Solution", path: Path) -> None:
+def _save_partition(solution: Solution, path: Path) -> None:
     with replacing(path) as part, part.open("w", encoding="utf-8", newline="") as file:
         if path.suffix.lower() == ".json":
             print(json.dumps(solution.partition), file=file)

@@ -1,28 +1,26 @@
 """`uedas plot`."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uedas_jax.checks import InputError, one_of, real_number
+from uedas_jax.checks import InputError, figure_path, one_of, real_number
 from uedas_jax.cli.console import JsonFlag, option, print_json
 from uedas_jax.cli.options import parse_numbers
 from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, table_path
+from uedas_jax.report.tables import save_csv
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from uedas_jax.report.selection import Selection
     from uedas_jax.report.series import Series
 
 _OF_CELLS = ("curves", "heatmap", "scaling", "needed")
 _KINDS = (*_OF_CELLS, "ecdf", "fixed-budget", "fixed-target", "variance", "measure")
-
-Drawing = tuple["Figure", "pd.DataFrame | None"]
+_BAND = 0.5  # the quartiles
 
 
 def plot(
@@ -52,18 +50,43 @@ def plot(
     kind = kind and one_of("kind", kind.replace("_", "-"), _KINDS)
     format, target = one_of("format", format, ("png", "pdf", "svg")), real_number("target", target, 0, 1)
     goals = targets if targets in (None, "auto") else parse_numbers("targets", targets or "")
+    from uedas_jax.report import anytime, panels, runs, sweep_plots
     from uedas_jax.report.selection import NothingToDraw
     from uedas_jax.report.series import arrange
-    from uedas_jax.report.style import check_figure_path, save_figure
-    from uedas_jax.report.tables import save_csv
+    from uedas_jax.report.style import save_figure
+    from uedas_jax.report.sweep_tables import SweepTable, needed_sizes
 
-    file = check_figure_path(out) if out and out.suffix and not out.is_dir() else None
+    file = figure_path(out) if out and out.suffix and not out.is_dir() else None
     cells = chosen_cells(folder, where)
-    drawings = _Drawings(cells, arrange(cells), x, y, target, goals, tolerance, until, divide_by, log)
+    series = arrange(cells)
+
+    def draw(name: str) -> "tuple[Figure, pd.DataFrame | None]":
+        """With its numbers, unless they are in summary.csv."""
+        if name in ("curves", "heatmap"):
+            drawing = sweep_plots.plot_curves if name == "curves" else sweep_plots.plot_heatmap
+            return drawing(cells, x=x, y=y, log=log), None
+        if name == "scaling":
+            return sweep_plots.plot_scaling(cells, y=y, divide_by=divide_by, log=log), None
+        if name == "needed":
+            table = needed_sizes(SweepTable.of(cells), target)
+            return sweep_plots.draw_needed(table, log), table
+        panels.check_panels(len({one.problem for one in series}))
+        if name == "ecdf":
+            table = anytime.ecdf(series, goals, until, tolerance)
+            return runs.draw_ecdf(table, log), table
+        if name == "fixed-target":
+            table = anytime.hitting_times(series, goals, _BAND, tolerance)
+            return runs.draw_fixed_target(table, _BAND, log), table
+        if name.startswith("measure-"):
+            table = anytime.measured(series, name.removeprefix("measure-"), _BAND)
+        else:
+            table = (anytime.variance if name == "variance" else anytime.best_so_far)(series, _BAND)
+        return runs.draw_progress(table, _BAND, log), table
+
     paths, obstacles = [], []
-    for name in drawings.names(kind or (measure and "measure"), measure):
+    for name in _figure_names(series, kind or (measure and "measure"), measure):
         try:
-            figure, numbers = drawings.draw(name)
+            figure, numbers = draw(name)
         except NothingToDraw as obstacle:
             obstacles.append(obstacle)
             continue
@@ -85,66 +108,15 @@ def plot(
         print("\n".join(paths))
 
 
-@dataclass
-class _Drawings:
-    cells: "Selection"
-    series: "list[Series]"
-    x: str | None
-    y: str | None
-    target: float
-    targets: Any
-    tolerance: float | None
-    until: str | None
-    divide_by: str | None
-    log: str | None
+def _figure_names(series: "list[Series]", kind: str | None, measure: str | None) -> list[str]:
+    """Those to try: a kind, or "measure-" and the measure's name."""
+    from uedas_jax.report.panels import MAX_LABELS
 
-    def names(self, kind: str | None, measure: str | None) -> list[str]:
-        """Those of the figures to try: a kind, or "measure-" and the measure's name."""
-        from uedas_jax.report.panels import MAX_LABELS
-
-        entry = self.cells.entries[0]
-        curves = [name for name, own in entry.settings.get("measures", {}).items() if own["at"]]
-        if kind == "measure" and not curves:
-            raise InputError(
-                "no measure was taken at checkpoints; draw others with --y, such as --y mean_NAME"
-            )
-        measures = [
-            f"measure-{name}" for name in ([one_of("measure", measure, curves)] if measure else curves)
-        ]
-        if kind:
-            return measures if kind == "measure" else [kind]
-        has_few_rivals = max(Counter(one.problem for one in self.series).values()) <= MAX_LABELS
-        return [*_KINDS[:-1], *measures] if has_few_rivals else list(_OF_CELLS)
-
-    def draw(self, kind: str) -> Drawing:
-        return self._of_cells(kind) if kind in _OF_CELLS else self._of_runs(kind)
-
-    def _of_cells(self, kind: str) -> Drawing:
-        from uedas_jax.report import sweep_plots
-        from uedas_jax.report.sweep_tables import SweepTable, needed_sizes
-
-        if kind == "needed":
-            needed = needed_sizes(SweepTable.of(self.cells), self.target)
-            return sweep_plots.draw_needed(needed, self.log), needed
-        if kind == "scaling":
-            return sweep_plots.plot_scaling(
-                self.cells, y=self.y, divide_by=self.divide_by, log=self.log
-            ), None
-        draw = sweep_plots.plot_curves if kind == "curves" else sweep_plots.plot_heatmap
-        return draw(self.cells, x=self.x, y=self.y, log=self.log), None
-
-    def _of_runs(self, kind: str) -> Drawing:
-        from uedas_jax.report import anytime, panels, runs
-
-        panels.check_panels(len({one.problem for one in self.series}))
-        if kind == "ecdf":
-            table = anytime.ecdf(self.series, self.targets, self.until, self.tolerance)
-            return runs.draw_ecdf(table, self.log), table
-        if kind == "fixed-target":
-            table = anytime.hitting_times(self.series, self.targets, 0.5, self.tolerance)
-            return runs.draw_fixed_target(table, 0.5, self.log), table
-        if kind.startswith("measure-"):
-            table = anytime.measured(self.series, kind.removeprefix("measure-"), 0.5)
-        else:
-            table = (anytime.variance if kind == "variance" else anytime.best_so_far)(self.series, 0.5)
-        return runs.draw_progress(table, 0.5, self.log), table
+    curves = [name for name, own in series[0].cell.entry.settings.get("measures", {}).items() if own["at"]]
+    if kind == "measure" and not curves:
+        raise InputError("no measure was taken at checkpoints; draw others with --y, such as --y mean_NAME")
+    measures = [f"measure-{name}" for name in ([one_of("measure", measure, curves)] if measure else curves)]
+    if kind:
+        return measures if kind == "measure" else [kind]
+    has_few_rivals = max(Counter(one.problem for one in series).values()) <= MAX_LABELS
+    return [*_KINDS[:-1], *measures] if has_few_rivals else list(_OF_CELLS)

@@ -1,12 +1,11 @@
 """`uedas reproduce`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from uedas_jax.checks import InputError, one_of, seed_number, whole_number
+from uedas_jax.checks import InputError, one_of, output_path, seed_number, whole_number
 from uedas_jax.cli.console import BackendOption, JsonFlag, SeedOption, print_json, progress_bar, start_jax
 from uedas_jax.cli.options import parse_number
 from uedas_jax.engine.cells import BACKENDS
@@ -52,32 +51,25 @@ def reproduce(
         from uedas_jax.studies.cut_table import MAX_GRAPHS
 
         whole_number("graphs", graph_count, 2, MAX_GRAPHS)
-    written = [path for files in paths.values() for path in files[redraw:]]
-    _check_writable(out, written)
+    written = [path for files in paths.values() for path in (files[1:] if redraw else files)]
+    if out.is_file():
+        raise InputError(f"{out} is a file; --out takes a folder")
+    out.mkdir(parents=True, exist_ok=True)
+    for path in written:
+        output_path(path, "file type", [path.suffix])
 
     if not redraw:
         start_jax()
     for target, (data, *drawings) in paths.items():
         if not redraw:
+            count = graph_count if target == "table" else run_count
             with progress_bar(target) as progress:
-                frame = _measure(
-                    target, graph_count if target == "table" else run_count, seed, backend, progress
-                )
-            save_csv(frame, data)
+                save_csv(_measure(target, count, seed, backend, progress), data)
         _draw(target, data, drawings)
     if as_json:
         print_json({"files": list(map(str, written))})
     else:
         print(*written, sep="\n")
-
-
-def _check_writable(folder: Path, files: list[Path]) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; --out takes a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in files:
-        if path.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-            raise InputError(f"cannot write {path}; choose another --out")
 
 
 def _measure(target: str, count: int, seed: int, backend: str, progress: Any) -> "pd.DataFrame":

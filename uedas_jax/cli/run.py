@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from uedas_jax.checks import InputError, one_of
+import uedas_jax as ue
+from uedas_jax.checks import InputError, figure_path, one_of
 from uedas_jax.cli.console import (
     JsonFlag,
     SeedOption,
@@ -23,6 +24,7 @@ from uedas_jax.results.record import REDUCTIONS, SWITCHES, Measure, Record
 from uedas_jax.results.runs import Runs, check_results_path, cut_off_note
 
 _SWITCHES = [name.replace("_", "-") for name in SWITCHES]
+_ENDS = {None: "", 1: "", 0: " to fail"}  # of a run, by the success rate
 
 
 @with_setup
@@ -71,11 +73,8 @@ def run(
     plots = {"runtimes": plot_runtimes, "frequencies": plot_frequencies, "best": plot_best}
     if plot_runtimes and cell.stop != "converged" and not (cell.problem.knows_optimum or stop_when):
         raise InputError("runtimes are times until an optimum is sampled; give --optimum, or use --plot-best")
-    if any(plots.values()):
-        from uedas_jax.report.style import check_figure_path
-
-        for path in filter(None, plots.values()):
-            check_figure_path(path)
+    for path in filter(None, plots.values()):
+        figure_path(path)
 
     start_jax()
     from uedas_jax.engine.recording import recorders_for
@@ -88,7 +87,12 @@ def run(
         (results,) = simulate_cells([cell], record=recording, backend=backend, progress=progress, warn=False)
     if out:
         results.save(out)
-    _print_summary(results, as_json)
+    if as_json:
+        print_json(results.summary() | results.about)
+    else:
+        print_fields(_readable(results))
+    if message := cut_off_note([results], "--max-evaluations"):
+        note(message)
     if any(plots.values()):
         _draw(cell, results, plots)
 
@@ -107,31 +111,21 @@ def _measures(texts: list[str]) -> dict[str, Measure]:
 
 def _draw(cell: Cell, results: Runs, paths: dict[str, Path | None]) -> None:
     from uedas_jax.engine import replays
-    from uedas_jax.report import runs as drawing
     from uedas_jax.report.style import save_figure
 
     if paths["runtimes"]:
-        save_figure(drawing.plot_runtimes(results), paths["runtimes"])
+        save_figure(ue.plot_runtimes(results), paths["runtimes"])
     if paths["frequencies"]:
-        save_figure(drawing.plot_frequencies(replays.with_frequencies(cell, results)), paths["frequencies"])
+        save_figure(ue.plot_frequencies(replays.with_frequencies(cell, results)), paths["frequencies"])
     if paths["best"]:
-        save_figure(drawing.plot_best_so_far(replays.with_best_so_far(cell, results)), paths["best"])
+        save_figure(ue.plot_best_so_far(replays.with_best_so_far(cell, results)), paths["best"])
 
 
-def _print_summary(results: Runs, as_json: bool) -> None:
-    summary = results.summary()
-    if as_json:
-        print_json(summary | results.about)
-    else:
-        print_fields(_readable(summary, results))
-    if message := cut_off_note([results], "--max-evaluations"):
-        note(message)
-
-
-def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
+def _readable(results: Runs) -> dict[str, str]:
     from uedas_jax.results.summary import recorded_summary
 
-    rate, median = summary["success_rate"], summary["median_evaluations_to_optimum"]
+    summary = results.summary()
+    rate, is_censored = summary["success_rate"], bool(summary.get("censored"))
     lines = {
         "algorithm": results.algorithm,
         "problem": results.problem,
@@ -139,28 +133,12 @@ def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
     }
     if results.target is not None:
         lines["target"] = f"fitness {results.target}, in the place of the optimum"
-    is_censored = bool(summary.get("censored"))
-    lines["success before the event" if is_censored else "success rate"] = _shown(
-        rate, summary["success_interval"]
-    )
+    success = "success before the event" if is_censored else "success rate"
+    lines[success] = _shown(rate, summary["success_interval"])
     if rate is not None:
-        goal = "converge to it" if results.stop == "converged" else "sample it"
-        lines["time to the optimum"] = (
-            _median(median, summary["median_to_optimum_interval"], f" to {goal}")
-            if median is not None
-            else "no median: the event ended runs"
-            if is_censored
-            else f"no median: {'fewer than half of the runs' if rate else 'no run'} succeeded"
-        )
-        if median is not None:
-            lines["its spread"] = _spread(summary)
-        expected = summary["expected_running_time"]
-        if not is_censored:
-            lines["expected running time"] = (
-                f"{_shown(expected)} evaluations" if rate else "none: no run succeeded"
-            )
-    end = "" if rate in (None, 1) else " to succeed or fail" if rate else " to fail"
-    end = " until a run ends" if is_censored else end
+        goal = " to converge to it" if results.stop == "converged" else " to sample it"
+        lines |= _times_to_optimum(summary, goal)
+    end = " until a run ends" if is_censored else _ENDS.get(rate, " to succeed or fail")
     # Where all runs succeed, it is the time to the optimum again.
     if results.stop == "converged" and rate != 1 and summary["median_evaluations"] is not None:
         lines["time to convergence"] = _median(summary["median_evaluations"], summary["median_interval"], end)
@@ -175,10 +153,22 @@ def _readable(summary: dict[str, Any], results: Runs) -> dict[str, str]:
     return lines
 
 
-def _spread(summary: dict[str, Any]) -> str:
-    names = "lower_quartile", "upper_quartile", "std"
-    lower, upper, deviation = (_shown(summary[f"{name}_evaluations_to_optimum"]) for name in names)
-    return f"quartiles {lower} and {upper}, standard deviation {deviation}"
+def _times_to_optimum(summary: dict[str, Any], goal: str) -> dict[str, str]:
+    names = "median", "lower_quartile", "upper_quartile", "std"
+    median, *spread = (summary[f"{name}_evaluations_to_optimum"] for name in names)
+    rate, is_censored = summary["success_rate"], summary.get("censored")
+    if median is None:
+        cause = "fewer than half of the runs succeeded" if rate else "no run succeeded"
+        lines = {"time to the optimum": f"no median: {'the event ended runs' if is_censored else cause}"}
+    else:
+        lines = {
+            "time to the optimum": _median(median, summary["median_to_optimum_interval"], goal),
+            "its spread": "quartiles {} and {}, standard deviation {}".format(*map(_shown, spread)),
+        }
+    if not is_censored:
+        expected = _shown(summary["expected_running_time"])
+        lines["expected running time"] = f"{expected} evaluations" if rate else "none: no run succeeded"
+    return lines
 
 
 def _median(value: float, interval: list[float | None], end: str) -> str:

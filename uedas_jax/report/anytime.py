@@ -169,10 +169,8 @@ def _table(series: list[Series], curve: str | None, measure: Callable[[Runs, str
 def _spread(values: NDArray, band: float) -> Points:
     """Over the runs, the first axis. Quantiles are values that occurred, so they may be infinite."""
     tail = (1 - real_number("band", band, 0, 1)) / 2
-    levels = np.round([tail, 0.5, 1 - tail], 12)
-    return dict(
-        zip(("low", "median", "high"), np.quantile(values, levels, 0, method="inverted_cdf"), strict=True)
-    )
+    low, median, high = np.quantile(values, np.round([tail, 0.5, 1 - tail], 12), 0, method="inverted_cdf")
+    return {"low": low, "median": median, "high": high}
 
 
 def _fitness(values: NDArray | None) -> NDArray:

@@ -31,7 +31,7 @@ def plot_cuts(
     """
     solutions = solutions if isinstance(solutions, Sequence) else [solutions]
     has_traces = any(solution.trace is not None for solution in solutions)
-    figure, panels = grid(1 + has_traces, ax)
+    figure, panels = grid(2 if has_traces else 1, ax)
     names = renamed(distinct(solution.method for solution in solutions), labels).values()
     for solution, name in zip(solutions, names, strict=True):
         ranks, cuts = np.arange(1, len(solution.cuts) + 1), np.sort(solution.cuts)[::-1]

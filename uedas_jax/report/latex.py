@@ -133,20 +133,23 @@ def _results(row: dict[str, Any], goals_differ: bool, shows_fitness: bool) -> di
         error = "" if row["standard_error"] is None else rf" $\pm$ {row['standard_error']:.2f}"
         return {"mean cut": f"{row['mean_cut']:.2f}{error}"}
     entries, median = {}, row["median_evaluations_to_optimum"]
-    if (rate := row["success_rate"]) is not None:
-        low, high = (_percent(row[f"success_interval_{end}"]) for end in ("low", "high"))
+    if row["success_rate"] is not None:
         dagger = r"$^\dagger$" if goals_differ and row["stop"] == "converged" else ""
-        entries[r"success (\%)"] = f"{_percent(rate)} [{low}, {high}]"
+        entries[r"success (\%)"] = _rate(row, "success")
         entries["ERT"] = _NONE if row.get("censored") else _number(row["expected_running_time"]) + dagger
         low, high = (_number(row[f"median_to_optimum_interval_{end}"]) for end in ("low", "high"))
         entries["median"] = _NONE if median is None else f"{_number(median)} [{low}, {high}]{dagger}"
-    if (rate := row.get("event_rate")) is not None:
-        low, high = (_percent(row[f"event_interval_{end}"]) for end in ("low", "high"))
-        entries[r"event (\%)"] = f"{_percent(rate)} [{low}, {high}]"
+    if row.get("event_rate") is not None:
+        entries[r"event (\%)"] = _rate(row, "event")
         entries["to event"] = _estimate(row, "median_iterations_to_event")
     if shows_fitness and (best := row.get("median_best_fitness")) is not None:
         entries["fitness"] = _scientific(f"{Decimal(best) if isinstance(best, int) else best:.8g}")
     return entries
+
+
+def _rate(row: dict[str, Any], name: str) -> str:
+    rate, low, high = (_percent(row[f"{name}_{key}"]) for key in ("rate", "interval_low", "interval_high"))
+    return f"{rate} [{low}, {high}]"
 
 
 def _estimate(row: dict[str, Any], name: str) -> str:
@@ -203,20 +206,9 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
         lines += [caption + r" \\", *head, r"\endfirsthead", *head, r"\endhead", *body]
         lines += [r"\bottomrule", r"\end{longtable}}"]
     else:
-        lines = [
-            r"% Needs \usepackage{booktabs}.",
-            r"\begin{table}",
-            r"\centering" + size,
-            caption + r"\medskip",
-        ]
-        lines += [
-            rf"\begin{{tabular}}{{{layout}}}",
-            *head,
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
+        lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}", r"\centering" + size]
+        lines += [caption + r"\medskip", rf"\begin{{tabular}}{{{layout}}}", *head, *body]
+        lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 

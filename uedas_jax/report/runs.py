@@ -66,9 +66,8 @@ def plot_fixed_target(
     labels: Labels = None,
 ) -> Figure:
     """The median evaluations to reach each fitness, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_fixed_target(
-        anytime.hitting_times(_series(results, ax, labels), targets, band, tolerance), band, log, ax
-    )
+    table = anytime.hitting_times(_series(results, ax, labels), targets, band, tolerance)
+    return draw_fixed_target(table, band, log, ax)
 
 
 def plot_variance(
@@ -145,14 +144,9 @@ def draw_ecdf(table: pd.DataFrame, log: str | None = None, ax: Ax = None) -> Fig
             mark(axes, CUT_OFF, end, last.share)
         axes.set_ylim(-0.02, 1.02)
 
-    goal = (
-        goals[0]
-        if len(goals) == 1
-        else "reach the optimum"
-        if all("optimum" in goal for goal in goals)
-        else "finish"
-    )
-    figure, grid = _draw(table, ax, draw, "Evaluations", f"Share of runs that {goal}")
+    if len(goals) > 1:
+        goals = ["reach the optimum" if all("optimum" in goal for goal in goals) else "finish"]
+    figure, grid = _draw(table, ax, draw, "Evaluations", f"Share of runs that {goals[0]}")
     is_wide = any(axes.dataLim.x1 > 30 * axes.dataLim.x0 for axes in grid)
     for axes in grid:
         panels.log_scale(axes, panels.logarithmic(log, "x" if is_wide else ""))
@@ -215,13 +209,8 @@ def _draw(table: pd.DataFrame, ax: Ax, draw: Draw, x: str, y: str) -> tuple[Figu
 
 
 def _draw_band(axes: Axes, x: pd.Series, points: pd.DataFrame, style: dict[str, Any]) -> None:
-    (line,) = axes.plot(
-        x,
-        points["median"],
-        marker="o" if np.isfinite(points["median"]).sum() < 3 else "",
-        markersize=3,
-        **style,
-    )
+    is_short = np.isfinite(points["median"]).sum() < 3
+    (line,) = axes.plot(x, points["median"], marker="o" if is_short else "", markersize=3, **style)
     axes.fill_between(x, points.low, points.high, color=line.get_color(), alpha=0.2, linewidth=0)
 
 

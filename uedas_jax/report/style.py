@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from uedas_jax.checks import output_path
+from uedas_jax.checks import figure_path
 from uedas_jax.files import replacing
 from uedas_jax.report.tables import save_csv
 
@@ -47,13 +47,9 @@ def as_text(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
-def check_figure_path(path: str | Path) -> Path:
-    return output_path(path, "figure format", (".png", ".pdf", ".svg"))
-
-
 def save_figure(figure: Figure, path: str | Path) -> None:
     """Write a PNG, PDF or SVG file. PNG and PDF bytes depend on the figure alone."""
-    path = check_figure_path(path)
+    path = figure_path(path)
     format = path.suffix[1:].lower()
     with replacing(path) as part:
         figure.savefig(part, format=format, metadata={"CreationDate": None} if format == "pdf" else None)
