@@ -1,5 +1,6 @@
 """A seed keeps giving the runs of stream 2. The digests were taken from release 0.2.0; never rewrite them."""
 
+import collections
 import hashlib
 import json
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import optax
 import pytest
 
 import uedas_jax as ue
+from uedas_jax.engine import capacities
+from uedas_jax.engine.cell_groups import CellGroup
 
 pytestmark = pytest.mark.filterwarnings("ignore::uedas_jax.CutOffWarning")
 
@@ -116,5 +119,24 @@ def digest_of(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_runs_are_those_released(name):
+def test_the_runs_are_those_released(monkeypatch, name):
+    monkeypatch.setattr(capacities, "COMPILE_SECONDS", 0)
+    assert digest_of(name) == json.loads(DIGESTS.read_text())[name]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(("own", "plain"))])
+def test_a_program_for_larger_sizes_gives_them_too(monkeypatch, name):
+    def roomy(plan, family, programs):
+        for own in programs:
+            sizes = plan._shapes[own].sizes
+            plan._capacities[own] = capacities._rounded({name: 2 * size + 5 for name, size in sizes.items()})
+
+    def run(group, devices, run=CellGroup.run):
+        assert group.program.capacity
+        run(group, devices)
+
+    monkeypatch.setattr(capacities, "families", collections.defaultdict(capacities._Family))
+    monkeypatch.setattr(capacities, "COMPILE_SECONDS", np.inf)
+    monkeypatch.setattr(capacities.Plan, "_choose_capacities", roomy)
+    monkeypatch.setattr(CellGroup, "run", run)
     assert digest_of(name) == json.loads(DIGESTS.read_text())[name]

@@ -5,6 +5,7 @@ an accelerator takes over when its program has been compiled and checked, and th
 """
 
 import contextlib
+import functools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,15 +17,19 @@ from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError
 from uedas_jax.engine import kernel
+from uedas_jax.engine.capacities import Plan
 from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
 from uedas_jax.engine.jobs import program_for, tables_for
 from uedas_jax.engine.parts import Fields, Parts, Relay, Sink, Work
 from uedas_jax.engine.verification import Request, verification
 from uedas_jax.results import ranges
+from uedas_jax.scheduler.ahead import Compiler
 from uedas_jax.scheduler.cores import core_count
 from uedas_jax.scheduler.devices import Devices, Fallback, host_devices, is_required, worker_devices
 from uedas_jax.scheduler.saved import States, furthest
+from uedas_jax.scheduler.tiles import Batch
+from uedas_jax.xla import startup
 from uedas_jax.xla.threads.devices import obstacle
 
 # An accelerator's program is compiled once the host has worked on its runs for this long, or is sure to.
@@ -33,11 +38,7 @@ COMPILE_SECONDS = 5.0
 MIN_BITS_A_CORE = {"kernel": 2**13, "xla": 2**18}
 STRAGGLER_SECONDS = 1.0  # about what the host needs to compile a tile for them
 
-
-def _host() -> list[jax.Device] | None:
-    with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave it out
-        return jax.local_devices(backend="cpu")
-    return None
+Until = Callable[[Work], bool] | None  # says when runs should leave a device
 
 
 def describe_backend(device: jax.Device) -> tuple[str, str]:
@@ -46,7 +47,7 @@ def describe_backend(device: jax.Device) -> tuple[str, str]:
         return "xla", "there is no accelerator"
     if lacking := obstacle(device):
         return "xla", f"the kernel needs {lacking}"
-    if not _host():
+    if not startup.host():
         return "xla", "the kernel is checked against the CPU, which JAX_PLATFORMS leaves out"
     return "kernel", "the GPU supports it; the CPU takes small jobs, and XLA those beyond the kernel's limits"
 
@@ -58,24 +59,33 @@ class Router:
         self._backend, self._devices, self._fallback = backend, devices, Fallback()
 
     def run(self, parts: Parts, sink: Sink) -> None:
-        groups: dict[Any, Parts] = defaultdict(dict)
+        if not parts:
+            return
         workers = worker_devices(self._devices)
-        for index, part in parts.items():
-            program = program_for(part.cell, part.record, workers[0])
-            tables = b"".join(values.tobytes() for table in tables_for(program, part) for values in table)
-            groups[program, part.cell.problem, part.cell.algorithm.initial, tables][index] = part
-        for (program, *_), alike in groups.items():
-            if sink.stop.is_set():
-                return
-            if workers[0].platform == "cpu" and self._backend != "kernel":
-                CellGroup(program, alike, sink).run(workers)
-                continue
-            journey = _Journey(alike, sink)
-            while journey.runs_left and not sink.stop.is_set():
-                self._fallback.attempt(lambda journey=journey: self._next_leg(journey))  # type: ignore[misc]
+        on_cpu = workers[0].platform == "cpu" and self._backend != "kernel"
+        self._may_use_host = on_cpu or (
+            self._backend == "auto" and self._devices is None and not is_required()
+        )
+        host = workers if on_cpu else startup.host()
+        groups = _groups(parts, device := (host or workers)[0])
+        self._plan = Plan(groups, device)
+        with contextlib.closing(Compiler(host)) as compiler:
+            for position, (own, alike) in enumerate(groups):
+                if sink.stop.is_set():
+                    return
+                if len(groups) > 1 and host and self._may_use_host:
+                    for program, later in self._plan.upcoming(position):
+                        if on_cpu or not program.is_floating:
+                            compiler.add(functools.partial(_batch_of, program, later))
+                if on_cpu and self._plan.program(own) == own:
+                    CellGroup(own, alike, sink).run(host)
+                    continue
+                journey = _Journey(alike, sink)
+                while journey.runs_left and not sink.stop.is_set():
+                    self._fallback.attempt(functools.partial(self._next_leg, journey))
 
     def _next_leg(self, journey: "_Journey") -> None:
-        workers, host = worker_devices(self._devices), _host()
+        workers, host = worker_devices(self._devices), startup.host()
         device, program = workers[0], journey.program(workers[0])
         lacking = kernel.obstacle(program, device) or (None if host else "cpu among JAX_PLATFORMS")
         if self._backend == "kernel" and lacking:
@@ -84,7 +94,7 @@ class Router:
         if _needs_host(program, device) or (device.platform == "cpu" and self._backend != "kernel"):
             if is_required():
                 raise InputError("a GPU is required, but plain Python and a TPU's doubles need the host")
-            return journey.go(journey.program(host_devices(workers)[0]), host_devices(workers))
+            return self._on_host(journey, host_devices(workers))
         if program.is_floating or not host or self._backend == "xla":
             return journey.go(program, workers)
 
@@ -93,11 +103,10 @@ class Router:
         check = verification(
             Request(program, journey.first.cell.problem, tries_kernel, insists, width, devices, journey.first)
         )
-        may_use_host = self._backend == "auto" and self._devices is None and not is_required()
 
         def is_too_few() -> bool:
             bits = journey.runs_left * journey.bits / max(min(journey.runs_left, core_count()), 1)
-            return may_use_host and bits < MIN_BITS_A_CORE[check.backend]
+            return self._may_use_host and bits < MIN_BITS_A_CORE[check.backend]
 
         def accelerator_is_ready(work: Work) -> bool:
             begun = journey.runs - journey.runs_left + work.running.sum()
@@ -110,11 +119,38 @@ class Router:
             journey.crowded_until = journey.crowded_until if is_too_few() else work.seconds
             return work.seconds > journey.crowded_until + STRAGGLER_SECONDS
 
-        if is_too_few() or (may_use_host and not check.is_done):
-            journey.go(journey.program(host[0]), host, until=accelerator_is_ready)
+        if is_too_few() or (self._may_use_host and not check.is_done):
+            self._on_host(journey, host, until=accelerator_is_ready)
             check.host_seconds += journey.work.seconds
         elif verified := check.program(journey.sink.stop):
             journey.go(verified, workers, until=only_stragglers_are_left)
+
+    def _on_host(self, journey: "_Journey", host: list[jax.Device], until: Until = None) -> None:
+        own, cores = journey.program(host[0]), min(core_count(), journey.runs_left)
+        if (program := self._plan.program(own)) == own:
+            return journey.go(own, host, until)
+
+        def moves_on(work: Work) -> bool:
+            """Runs under way begin again on their own program, so stay if few are left."""
+            weight = max(journey.runs_left / journey.runs, 0.25)
+            return self._plan.is_outgrown(own, weight * cores * work.seconds) or bool(until and until(work))
+
+        journey.go(program, host, moves_on)
+        self._plan.note(own, cores * journey.work.seconds)
+
+
+def _groups(parts: Parts, device: jax.Device) -> list[tuple[EdaProgram, Parts]]:
+    """The parts that can share a batch, with their own program."""
+    groups: dict[Any, Parts] = defaultdict(dict)
+    for index, part in parts.items():
+        program = program_for(part.cell, part.record, device)
+        tables = b"".join(values.tobytes() for table in tables_for(program, part) for values in table)
+        groups[program, part.cell.problem, part.cell.algorithm.initial, tables][index] = part
+    return [(program, alike) for (program, *_), alike in groups.items()]
+
+
+def _batch_of(program: EdaProgram, parts: Parts) -> Batch:
+    return CellGroup(program, parts, Sink()).batch
 
 
 def _needs_host(program: EdaProgram, device: jax.Device) -> bool:
@@ -138,7 +174,7 @@ class _Journey(Relay):
     def program(self, device: jax.Device) -> EdaProgram:
         return program_for(self.first.cell, self.first.record, device)
 
-    def go(self, program: EdaProgram, devices: Devices, until: Callable[[Work], bool] | None = None) -> None:
+    def go(self, program: EdaProgram, devices: Devices, until: Until = None) -> None:
         self.stop, self._until, self.work, self.crowded_until = threading.Event(), until, Work(), 0.0
         left = {}
         for index, part in self._parts.items():
@@ -147,6 +183,9 @@ class _Journey(Relay):
                 left[index] = part._replace(runs=runs)
         with kernel.blamed(program):
             CellGroup(program, left, self).run(devices)
+
+    def has_saved(self, part: int) -> bool:
+        return bool(self._states) or self.sink.has_saved(part)
 
     def saved(self, part: int, form: str, before: int) -> States | None:
         return furthest([self._states.get((part, form)), self.sink.saved(part, form, before)])

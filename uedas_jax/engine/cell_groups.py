@@ -39,10 +39,11 @@ class CellGroup:
         self.program, self.sink, self.stop, self.keeps_states = program, sink, sink.stop, sink.keeps_states
         first = next(iter(parts.values()))
         self._samples, shared = first.cell.samples, shared_for(program, first, sink.stop)
-        example = example_rows(
-            program, JobTable(program, [first.cell], [first.runs]).jobs(np.arange(1)), shared
-        )
-        saved = _saved_states(parts, sink, form_of(example))
+        saved = {}
+        if any(map(sink.has_saved, parts)):
+            job = JobTable(program, [first.cell], [first.runs]).jobs(np.arange(1))
+            example = example_rows(program, job, shared)
+            saved = _saved_states(parts, sink, form_of(example))
         resumed = [_Span(index, parts[index].cell, ranges.ranges_of(saved[index].numbers)) for index in saved]
         self._spans = resumed + _fresh_spans(parts, {span.part: span.runs for span in resumed})
         self._table = JobTable(

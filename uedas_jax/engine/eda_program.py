@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +63,7 @@ class Shared(NamedTuple):
     data: Data
     initial: Array | NDArray  # per-locus frequencies: one column for all runs, or one for each
     tables: tuple[Table, ...]  # for each recorder
+    sizes: dict[str, Any]  # of the cells, if the program has a capacity
 
     def of_one_run(self) -> "Shared":
         return self._replace(initial=self.initial[..., :1])
@@ -100,6 +101,7 @@ class EdaProgram:
     judges_limit: bool  # whether the report's last column says if the rounded frequencies are optimal
     recorders: tuple[Recorder, ...]
     stride: int  # on an accelerator, it divides the steps between checkpoints
+    capacity: tuple[tuple[str, int], ...]  # empty unless it serves cells of several sizes
     backend: ClassVar[str] = "xla"
 
     @property
@@ -129,13 +131,22 @@ class EdaProgram:
     def tiling(self, device: jax.Device) -> Tiling:
         buffer_bytes = sum(recorder.buffer_bytes(self.layout) for recorder in self.recorders)
         tiling = tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, self.is_floating, device)
+        if self.capacity:  # few widths, since each is compiled
+            widths = (1, max(width for width in tiling.widths if width <= _VECTOR_BYTES))
+            tiling = dataclasses.replace(
+                tiling, widths=tuple(sorted(set(widths))), penalties=tiling.penalties[:1]
+            )
         return dataclasses.replace(tiling, calls_python=self.stepper.scorer.on_host)
 
     @property
     def fits_any_layout(self) -> bool:
         return self.stepper.rule.fits_any_layout and self.stepper.scorer.fits_any_layout
 
+    def _sized(self, shared: Shared) -> "EdaProgram":
+        return dataclasses.replace(self, layout=dataclasses.replace(self.layout, sizes=shared.sizes))
+
     def start(self, jobs: Array, shared: Shared) -> State:
+        self = self._sized(shared)
         columns = self.layout.keep(jobs.T)
         halves = list(columns[:RUN_COLUMNS].astype(np.uint32))
         key = self.layout.keep(jnp.stack(job_key(halves[2:], halves[:2], Purpose.RUN)).astype(np.int32))
@@ -164,6 +175,7 @@ class EdaProgram:
         return moving, tuple(recorder.start(example) for recorder in self.recorders)
 
     def advance(self, state: State, shared: Shared, steps: int | Array) -> State:
+        self = self._sized(shared)
         if any(state.curves):
             return checkpoints.in_legs(self, state, shared, steps)
         return self.leg(state, shared, steps)
@@ -242,7 +254,7 @@ class EdaProgram:
         groups = GROUP if self.fits_any_layout else 0
         if self.stepper.rule.is_packed and self.stepper.scorer.fits_any_layout:
             groups = -(-self.layout.groups // _VECTOR_BYTES) * _VECTOR_BYTES
-        layout = _NativeLayout(n, True, groups if slots == 1 else 0)
+        layout = _NativeLayout(n, True, groups if slots == 1 else 0, sizes=self.layout.sizes)
         if layout.groups == self.layout.groups:
             return as_one_function(lambda: loop(layout, block))
         padded = _like(
@@ -254,6 +266,7 @@ class EdaProgram:
         return RunStatus(*state.run_status).status != StopCode.RUNNING.value
 
     def report(self, state: State, shared: Shared) -> tuple[Array, tuple[Kept, ...]]:
+        self = self._sized(shared)
         rule, layout, columns = self.stepper.rule, self.layout, state.run_status
         numbers = self._numbers(state.job)
         if self.judges_limit:
@@ -272,7 +285,8 @@ class EdaProgram:
         settings = _settings(job)
         is_last_epoch = run_status.epoch == settings.last_epoch
         allowed = jnp.where(is_last_epoch, settings.last_clock, EPOCH) - run_status.clock
-        last_samples = jnp.where(is_last_epoch, settings.last_samples, self.stepper.rule.samples)
+        samples = self.layout.size("samples", self.stepper.rule.samples)
+        last_samples = jnp.where(is_last_epoch, settings.last_samples, samples)
         key = settings.key_low.astype(np.uint32), settings.key_high.astype(np.uint32)
         if ahead is not None:
             last = RandomStream(self.layout, key, (run_status.clock + ahead - 1, run_status.epoch))

@@ -28,8 +28,8 @@ from uedas_jax.engine.recording import recorders_for
 from uedas_jax.engine.run_functions import SCALE
 from uedas_jax.engine.series import completed
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
-from uedas_jax.numerics.bits import Layout, to_loci
-from uedas_jax.numerics.fixed_point import ONE
+from uedas_jax.numerics.bits import Layout, Sizes, to_loci
+from uedas_jax.numerics.fixed_point import MAX_TRACED_TOTAL, ONE
 from uedas_jax.numerics.streams import Purpose, job_keys
 from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
@@ -41,14 +41,24 @@ _CONVERGED, _OPTIMUM, _BUDGET, _EVENT = np.arange(len(STOP_REASONS), dtype=np.in
 _STRIDES = math.lcm(*range(1, 17))  # a block on an accelerator is no longer
 
 
-def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
-    algorithm, problem, rule = cell.algorithm, cell.problem, cell.rule
-    layout = Layout(problem.n, on_cpu=device.platform == "cpu")
+def sizes_of(cell: Cell) -> Sizes:
+    """Those that a shared program takes as numbers. None if the cell needs a program of its own."""
+    algorithm, scorer = cell.algorithm, cell.problem.scorer
+    own = algorithm.sizes if cell.samples >= scorer.least_padded_samples else {}
+    may_share = algorithm.shares_programs and scorer.sizes and cell.problem.values == 2
+    return scorer.sizes | own if may_share and max(own.values(), default=0) < MAX_TRACED_TOTAL else {}
+
+
+def program_for(cell: Cell, record: Record, device: jax.Device, capacity: Sizes | None = None) -> EdaProgram:
+    algorithm, problem, rule, scorer = cell.algorithm, cell.problem, cell.rule, cell.problem.scorer
+    if capacity:
+        rule, scorer = algorithm.widened_rule(problem.n, capacity), scorer.widened(capacity)
+    layout = Layout(scorer.n, on_cpu=device.platform == "cpu")
     recorders = recorders_for(record, cell, layout.on_cpu)
     is_known, until_converged = problem.knows_optimum, cell.stop == "converged"
     stepper = Stepper(
         rule,
-        problem.scorer,
+        scorer,
         seeks_optimum=is_known and not until_converged,
         stops_at_hit=cell.stop == "optimum",
         stops_converged=until_converged
@@ -64,16 +74,23 @@ def program_for(cell: Cell, record: Record, device: jax.Device) -> EdaProgram:
     numbers += INSTANCE if "instance" in problem.data else ()
     clocks = () if layout.on_cpu else [c for each in recorders for c in each.checkpoints(record)]
     stride = math.gcd(_STRIDES, *np.diff(clocks).tolist())
-    return EdaProgram(stepper, layout, tuple(numbers), judges_limit, recorders, stride)
+    return EdaProgram(
+        stepper, layout, tuple(numbers), judges_limit, recorders, stride, tuple((capacity or {}).items())
+    )
 
 
 def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared:
     algorithm, problem = part.cell.algorithm, part.cell.problem
     initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
     data = problem.data | heeding(stop) if problem.scorer.on_host else problem.data
-    return Shared(
-        data, np.moveaxis(to_loci(np.atleast_2d(initial))[..., 0], 0, -1), tables_for(program, part)
-    )
+    sizes, rule = sizes_of(part.cell) if program.capacity else {}, part.cell.rule
+    if sizes:
+        data = problem.scorer.widened_data(data, dict(program.capacity))
+        initial = np.pad(np.atleast_2d(initial), [(0, 0), (0, program.layout.n - problem.n)])
+    if sizes.keys() & algorithm.sizes.keys():
+        sizes |= {"samples": rule.samples, "first_samples": rule.first_samples, "warm_up": rule.warm_up}
+    columns = np.moveaxis(to_loci(np.atleast_2d(initial))[..., 0], 0, -1)
+    return Shared(data, columns, tables_for(program, part), jax.tree.map(np.int32, sizes))
 
 
 def tables_for(program: EdaProgram, part: Part) -> tuple[Table, ...]:
@@ -158,7 +175,7 @@ def _settings(program: EdaProgram, cell: Cell) -> list[int]:
 
 
 def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fields:
-    outcome, rule = RunStatus(*reports[0].T[: len(RunStatus._fields)]), program.stepper.rule
+    outcome, rule = RunStatus(*reports[0].T[: len(RunStatus._fields)]), cell.rule
     status = outcome.status.astype(np.int32)
     program.stepper.check(status, outcome.clock, runs)
 

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ from uedas_jax.problems.base import Problem
 from uedas_jax.results.columns import with_measures
 from uedas_jax.results.record import Record, RunFunction, title_of
 from uedas_jax.results.runs import Runs, warn_of_cut_offs
-from uedas_jax.scheduler import Progress
+from uedas_jax.scheduler import Progress, background
 from uedas_jax.scheduler.devices import Devices
 
 MAX_RESULT_BYTES = 2**34
 MAX_RUNS_A_CALL = 2 * 10**9
+_MANY_RUNS = 2**16
 
 
 def simulate(
@@ -130,6 +132,7 @@ class _Arrays(Sink):
         super().__init__()
         self._cells, self._fields = cells, [dict[str, Any]() for _ in cells]
         self._meter = Meter(progress, list(map(outline_of, cells)), [cell.runs for cell in cells])
+        self._stores: list[Future[None]] = []
         self.origins: dict[int, list[Origin]] = collections.defaultdict(list)
 
     def working(self, part: int, origin: Origin) -> None:
@@ -137,17 +140,26 @@ class _Arrays(Sink):
 
     def finished(self, part: int, runs: NDArray, fields: Fields) -> None:
         cell, own = self._cells[part], self._fields[part]
-        rows = runs - cell.first_run
-        for name, values in fields.items():
-            if name not in own:
-                own[name] = np.zeros((cell.runs, *values.shape[1:]), values.dtype)
-            own[name][rows] = values
+        for name in (name for name in fields if name not in own):
+            own[name] = np.zeros((cell.runs, *fields[name].shape[1:]), fields[name].dtype)
+
+        def store() -> None:
+            rows = runs - cell.first_run
+            for name, values in fields.items():
+                own[name][rows] = values
+
+        if len(runs) < _MANY_RUNS:
+            store()
+        else:  # touching fresh memory would hold up a GPU
+            self._stores.append(background.submit(store))
         self._meter.finish(part, fields["evaluations"])
 
     def tick(self, work: Work) -> None:
         self._meter.tick(work)
 
     def results(self, part: int, record: Record) -> Runs:
+        while self._stores:
+            self._stores.pop().result()
         cell, origins = self._cells[part], self.origins[part]
         assert cell.stop is not None and cell.max_evaluations is not None
         return Runs(
