@@ -159,7 +159,7 @@ def _table(series: list[Series], curve: str | None, measure: Callable[[Runs, str
     for one, entry, columns in read(series, curve):
         runs = runs_of(entry, columns)
         points = {"problem": one.problem, "series": one.label} | measure(runs, one.problem)
-        if runs.censored.any() and "event" not in points["measure"]:
+        if runs.censored.any() and "mean" not in points and "event" not in points["measure"]:
             points["measure"] += ", up to the event"
         points.setdefault("cut_off", np.count_nonzero(runs.cut_off))
         frames.append(pd.DataFrame(points).assign(runs=len(runs), max_evaluations=runs.max_evaluations))
@@ -272,7 +272,7 @@ def _shares(runs: Runs, targets: NDArray | None, tolerance: float | None, until:
             "the optimum is unknown; give the problem one, or give targets and record best_at"
         )
     else:
-        times, goal = runs.times_to_optimum, goal_of(runs.stop)
+        times, goal = runs.times_to_optimum, goal_of(runs.stop, runs.target is not None)
     finished, counts = np.unique(times[np.isfinite(times)], return_counts=True)
     kept = _spaced(len(finished), _MAX_STEPS)
     shares = np.append(0, counts.cumsum()[kept] / len(times))

@@ -158,7 +158,8 @@ def _sample(label: str, entry: Entry, columns: Columns, by: str | None, at: int 
     if by == "event":
         return _by_time(label, runs, "meet the event", runs.times_to_event, runs.stop_reason == "budget")
     if by == "time" or not (by or at or runs.success is None):
-        return _by_time(label, runs, goal_of(runs.stop), runs.times_to_optimum, runs.cut_off | runs.censored)
+        goal = goal_of(runs.stop, runs.target is not None)
+        return _by_time(label, runs, goal, runs.times_to_optimum, runs.cut_off | runs.censored)
     if by not in (None, "fitness"):
         raise InputError(f"the measure {by} was not taken in every cell")
     return _by_fitness(label, runs, at)

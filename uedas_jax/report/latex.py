@@ -100,7 +100,8 @@ def _summary(selection: Selection, labels: Labels) -> str:
     if has_labels:
         columns[solver] = [_typeset(one.label, formulas) for one in series]
 
-    goals = {goal_of(row["stop"]) for row in rows if row.get("success_rate") is not None}
+    has_target = "target" in series[0].cell.entry.settings
+    goals = {goal_of(row["stop"], has_target) for row in rows if row.get("success_rate") is not None}
     # Where half of the runs succeeded, the median of their best values is only the optimum.
     shows_fitness = any(row.get("median_evaluations_to_optimum") is None for row in rows)
     results = [_results(row, len(goals) > 1, shows_fitness) for row in rows]

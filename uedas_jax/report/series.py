@@ -109,6 +109,6 @@ def distinct(texts: Iterable[str]) -> list[str]:
     return [text if counts[text] == 1 else f"{text} ({next(numbers[text])})".strip() for text in texts]
 
 
-def goal_of(stop: str) -> str:
+def goal_of(stop: str, has_target: bool = False) -> str:
     """What a time to the optimum waits for."""
-    return "converge to the optimum" if stop == "converged" else "sample the optimum"
+    return f"{'converge to' if stop == 'converged' else 'sample'} the {'target' if has_target else 'optimum'}"

@@ -113,7 +113,10 @@ class SweepTable:
         """What the result `y` measures in these cells."""
         if y == "success_rate" and self._censored().any():
             return "success rate before the event"
-        return _TIMES[y][self._goal()] if y in _TIMES else y.replace("_", " ")
+        if y not in _TIMES:
+            return y.replace("_", " ")
+        has_target = "target" in self.entries[self.rows.index[0]].settings
+        return _TIMES[y][self._goal()].replace("optimum", "target" if has_target else "optimum")
 
     def _censored(self) -> pd.Series:
         return self.rows.get("censored", 0 * self.rows.runs).fillna(0)

@@ -11,6 +11,7 @@ from uedas_jax.checks import InputError, one_of, whole_number
 
 LAST_CHECKPOINT = 10**9
 MAX_CHECKPOINTS = 10**6
+OUTCOME_BYTES = 26
 REDUCTIONS = ("last", "max", "min", "sum", "first")
 
 RunFunction = Callable[[Any], Any] | str  # of one run, or its name as "module:function"
@@ -58,6 +59,7 @@ class BuiltIn(NamedTuple):
 
     columns: Mapping[str, tuple[str, ...]] = {}  # of each field of `Runs`, one for each number of a run
     curve: str | None = None  # the field of `Runs` that has a number for each checkpoint
+    size: Callable[[int], int] = lambda n: 8  # the bytes of one value, on n bits
     first_checkpoint: int = 0
     is_averaged: bool = False  # whether summaries have the mean of each column
     needs_borders: bool = False
@@ -83,15 +85,18 @@ class Record:
         measures: `measures`, which has an array for each name given to a `Measure` here.
     """
 
-    best: bool = _built_in(False, columns={name: (name,) for name in ("best_fitness", "best_evaluation")})
-    final_frequencies: bool = _built_in(False)
+    best: bool = _built_in(
+        False, columns={name: (name,) for name in ("best_fitness", "best_evaluation")}, size=lambda n: 16 + n
+    )
+    final_frequencies: bool = _built_in(False, size=lambda n: 8 * n)
     border_hits: bool = _built_in(
         False,
         columns={"border_hits": ("lower_border_hits", "upper_border_hits")},
+        size=lambda n: 16,
         is_averaged=True,
         needs_borders=True,
     )
-    frequencies_at: Sequence[int] = _built_in(())
+    frequencies_at: Sequence[int] = _built_in((), size=lambda n: 8 * n)
     variance_at: Sequence[int] = _built_in((), curve="variance")
     best_at: Sequence[int] = _built_in((), curve="best_so_far", first_checkpoint=1)
     measures: Mapping[str, Measure] = field(default_factory=dict, hash=False)
@@ -118,6 +123,11 @@ class Record:
         """Whether it surely asks for more than a table with a row a run can hold."""
         has_curves = any(measure.at for measure in self.measures.values())
         return has_curves or any(getattr(self, name) and not own.columns for name, own in BUILT_INS.items())
+
+    def bytes_per_run(self, n: int) -> int:
+        """The memory that the results of one run on n bits take, with its outcome and without measures."""
+        counts = {name: int(own) if name in SWITCHES else len(own) for name, own in vars(self).items()}
+        return OUTCOME_BYTES + sum(counts[name] * own.size(n) for name, own in BUILT_INS.items())
 
     def checkpoints_of(self, curve: str) -> Sequence[int]:
         """Those of a built-in curve or of a measure; none if it is not recorded at any."""
