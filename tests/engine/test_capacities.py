@@ -75,16 +75,27 @@ def test_graphs_of_about_one_size_share_a_program(compilations):
 
 
 def test_a_long_job_gets_its_own_program_at_once(programs):
-    cells = [ue.Cell(ue.CGA(2), ue.OneMax(n), runs) for n, runs in ((9, 10), (17, 10), (40, 10**7))]
+    cells = [ue.Cell(ue.CGA(2), ue.OneMax(n), runs) for n, runs in ((9, 10), (17, 10), (400, 10**6))]
     with pytest.raises(ZeroDivisionError):
         ue.simulate_cells(cells, progress=lambda done, total: done > 20 and 1 / 0)
     assert [bool(program.capacity) for program in programs] == [True, True, False]
 
 
 def test_a_job_that_turns_out_long_moves_to_its_own_program(programs, monkeypatch):
-    monkeypatch.setattr(capacities.Plan, "is_outgrown", lambda *_: True)
+    def waste_in(plan, own, seconds):
+        return 9.0 if own.layout.n == 9 and seconds else 0.0
+
+    monkeypatch.setattr(capacities.Plan, "_waste_in", waste_in)
     monkeypatch.setattr(tiles, "CALL_SECONDS", 1e-9)
-    cells = [ue.Cell(ue.CGA(2), ue.OneMax(n), runs) for n, runs in ((17, 10), (9, 300_000))]
+    cells = [ue.Cell(ue.CGA(2), ue.OneMax(n), runs) for n, runs in ((17, 10), (9, 10_000))]
     moved = ue.simulate_cells(cells)[1]
     assert [bool(program.capacity) for program in programs[-2:]] == [True, False]
-    assert np.array_equal(moved.iterations, ue.simulate(ue.CGA(2), ue.OneMax(9), 300_000).iterations)
+    assert np.array_equal(moved.iterations, ue.simulate(ue.CGA(2), ue.OneMax(9), 10_000).iterations)
+
+
+def test_a_target_is_met_alike_in_a_shared_program(programs, monkeypatch):
+    cells = [ue.Cell(ue.CGA(20, **BORDERS), ue.BinVal(n), 100, target=2**n - 40) for n in (12, 30)]
+    shared = ue.simulate_cells(cells)[0]
+    monkeypatch.setattr(capacities, "COMPILE_SECONDS", 0)
+    assert np.array_equal(shared.evaluations, ue.simulate_cells(cells[:1])[0].evaluations)
+    assert [bool(program.capacity) for program in programs] == [True, True, False]

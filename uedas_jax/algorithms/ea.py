@@ -86,7 +86,8 @@ class EA(Evolutionary):
 
     def rule_for(self, n: int, values: int = 2) -> Rule:
         whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
-        return self.widened_rule(n, {"n": n})
+        mutation, _ = standard_mutation(n, self.mutation_rate(n))
+        return PopulationRule.of(n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
 
     @property
     def sizes(self) -> Sizes:
@@ -96,7 +97,7 @@ class EA(Evolutionary):
 
     def widened_rule(self, n: int, capacity: Sizes) -> Rule:
         parents, offspring = capacity.get("parents", self.parents), capacity.get("offspring", self.offspring)
-        mutation, _ = standard_mutation(n, self.mutation_rate(n))
+        mutation = standard_mutation(n, self.mutation_rate(n))[0].widened()
         return PopulationRule.of(capacity["n"], parents, offspring, self.comma, self.reevaluate, mutation)
 
     def numbers(self, n: int) -> dict[str, int]:

@@ -17,6 +17,7 @@ from uedas_jax.numerics.fixed_point import ONE, high_product
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
 
 _MAX_FLIPS = 64  # beyond this, drawing every bit is faster
+_SHARED_FLIPS = 16
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Mutation:
     def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
         """Mutated `copies` for the runs that are `on`."""
         raise NotImplementedError
+
+    def widened(self) -> Mutation:
+        """One that gives the same children, and serves more rates."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,9 @@ class _FewFlips(Mutation):
     loci_a_word: int  # of a random word
     most: int  # more flips are rarer than 2⁻³³
 
+    def widened(self) -> _FewFlips:
+        return _FewFlips(self.loci_a_word, self.most + -self.most % _SHARED_FLIPS)
+
     def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
         layout, children, at_once = stream.layout, len(copies), self.loci_a_word
         word = layout.keep(stream.per_run(Use.SAMPLES, layout.sample_index(children))[0])
@@ -78,10 +86,9 @@ def standard_mutation(n: int, rate: Fraction) -> tuple[Mutation, dict[str, int]]
     if tails is None or len(tails) > min(_MAX_FLIPS, n):
         return EveryBit(), {"rate": round(rate * ONE)}
     # Similar rates share a program.
-    padded = np.array(tails + [0] * (max(12, len(tails) + -len(tails) % 4) - len(tails)), np.uint32)
-    return _FewFlips(_loci_a_word(n), len(padded)), {
-        f"flips {k}": int(tail) for k, tail in enumerate(padded.view(np.int32))
-    }
+    mutation = _FewFlips(_loci_a_word(n), max(12, len(tails) + -len(tails) % 4))
+    padded = np.pad(np.array(tails, np.uint32), (0, mutation.widened().most - len(tails)))
+    return mutation, {f"flips {k}": int(tail) for k, tail in enumerate(padded.view(np.int32))}
 
 
 def _poisson_tails(n: int, rate: Fraction) -> list[int]:
