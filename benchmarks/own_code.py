@@ -24,6 +24,12 @@ class MyCGA(ue.EDA):
 
 
 @dataclass(frozen=True)
+class ClippedCGA(MyCGA):
+    def update(self, p, memory, x, fitness, key):
+        return jnp.clip(super().update(p, memory, x, fitness, key)[0], 0, 1), memory
+
+
+@dataclass(frozen=True)
 class MyPBIL(ue.EDA):
     alpha: float
     samples = 10
@@ -45,6 +51,7 @@ CASES = (
     ("cGA, n = 20", partial(MyCGA, 16), partial(ue.CGA, 16), 20, 1_000_000),
     ("cGA, n = 100", partial(MyCGA, 46), partial(ue.CGA, 46), 100, 60_000),
     ("cGA, n = 1,000", partial(MyCGA, 200), partial(ue.CGA, 200), 1000, 512),
+    ("cGA with a clip, n = 100", partial(ClippedCGA, 46), partial(ue.CGA, 46), 100, 60_000),
     (
         "PBIL, 1 of 10, n = 100",
         partial(MyPBIL, 0.1),

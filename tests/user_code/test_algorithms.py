@@ -230,7 +230,7 @@ def test_a_helper_computes_from_a_field_what_python_would(formula):
     methods = Computing(3).traced(1)
     with jax.enable_x64(True):
         fields = list(map(np.float64, methods.numbers.values()))
-        p, _ = methods.updated(fields, np.ones(1), (), np.ones((1, 1)), np.ones(1), jax.random.key(0))
+        p, _ = methods.updated(fields, np.ones(1), (), np.ones((1, 1)), None, np.ones(1), jax.random.key(0))
     assert p.item() == pytest.approx(formula(3))
 
 

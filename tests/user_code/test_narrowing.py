@@ -8,15 +8,16 @@ import numpy as np
 import pytest
 
 import uedas_jax as ue
+from uedas_jax.algorithms.across_runs import AcrossRuns
 from uedas_jax.algorithms.unit_steps import Steps
-from uedas_jax.user_code.narrowing import Bounded
+from uedas_jax.user_code.narrowing import Bounded, evaluate
 from uedas_jax.user_code.tracing import trace
 
 N = 300
 
 
 def many_things(x):
-    signs, blocks = 2 * x - 1, x.reshape(-1, 150)
+    signs, blocks, real = 2 * x - 1, x.reshape(-1, 150), x.astype(np.float32)
     return [
         *(x.sum(), x.all(), x.any(), x.prod(), x.min(), x.max(), (1 - x).sum(), x[1:].sum(), x[:0].sum()),
         *(
@@ -41,6 +42,8 @@ def many_things(x):
         *(jnp.concatenate([x, 999 * x])[::-1], x[x[:5] * 200], jnp.sort(signs), (x.sum() == N) * 3.5),
         *(jax.lax.select_n(x + x[0], x, 2 * x, 300 * x), jax.lax.fori_loop(0, 3, lambda _, y: 9 * y, signs)),
         *(x.astype(bool).astype(np.int8).sum(), (2 * x).astype(bool), jnp.cumsum(100 * blocks, axis=0)),
+        *(1 / -real, 1 / (real * (real - real[::-1])), (real - real[::-1]).sum(), real[::2] > real[1::2]),
+        *((x * (2**24 + 1)).astype(np.float32) - real, (x * 2**23).astype(np.float32) + real + real),
     ]
 
 
@@ -75,6 +78,57 @@ def test_short_sorts_are_stable_and_order_odd_values_as_jax_does(dtype):
         assert first.dtype == second.dtype and np.array_equal(first, second, equal_nan=True)
 
 
+def selections(x, fitness):
+    order, (values, best) = jnp.argsort(-fitness), jax.lax.top_k(fitness, 9)
+    chosen, bound = x[order[:18]], fitness[0]
+    return [
+        *(order, values, best, jnp.sort(x[:, 0]), jnp.argsort(x.sum(1)), jnp.argsort(fitness.astype("f4"))),
+        *(
+            chosen,
+            chosen.mean(0),
+            (100 * x - 1).sum(0),
+            x[best.reshape(3, 3)],
+            x[order[:0]].sum(0),
+            x[:0].sum(0),
+        ),
+        *(
+            x[fitness.argmin()],
+            x[order[0] - 30],
+            x[order[:2] + 99],
+            x[np.array([3, 1])],
+            x[:, order[:2] % 11],
+        ),
+        *(
+            jnp.take(x, order + 5, 0),
+            x[order[:11], np.arange(11)],
+            (x[0] - x[1]) / 4,
+            (x[0] * 999).astype("f2"),
+        ),
+        *(jnp.maximum(fitness, bound), jnp.minimum(abs(bound), fitness), jnp.clip(fitness, 0, 1)),
+    ]
+
+
+def test_the_forms_for_a_tile_of_runs_give_the_same_values():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (30, 11, 40), np.int32)
+    fitness = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, 1 + 2**-52, -1, -2.5], (30, 40))
+    forms = jax.ShapeDtypeStruct((30, 11), np.int32), jax.ShapeDtypeStruct((30,), np.float64)
+    traced, constants = trace(selections, "it", forms, "")
+
+    def across_runs(bits, words, fitness):
+        given = Bounded(bits, (0, 1))
+        found = evaluate(traced.jaxpr, constants, (given, fitness), AcrossRuns(given, words))
+        return [value.as_type(form.dtype) for value, form in zip(found, traced.results, strict=True)]
+
+    with jax.enable_x64(True):
+        words = np.packbits(x, axis=1, bitorder="little")
+        ours = jax.jit(jax.vmap(across_runs, -1))(x.astype(np.int8), words, fitness)
+        theirs = jax.jit(jax.vmap(selections, -1))(x, fitness)
+    for index, (first, second) in enumerate(zip(map(np.array, ours), map(np.array, theirs), strict=True)):
+        assert np.array_equal(first, second, equal_nan=True), index
+        assert np.array_equal(np.signbit(first[first == 0]), np.signbit(second[first == 0])), index
+
+
 @pytest.mark.parametrize(
     ("formula", "is_recognised"),
     [
@@ -100,7 +154,7 @@ def test_steps_of_one_size_are_recognised(formula, is_recognised):
 
     p, x, methods = np.array([0.25, 0.5, 0.75]), np.array([[1, 0, 1], [0, 1, 1]]), Stepping(7).traced(3)
     with jax.enable_x64(True):
-        new, _ = methods.updated([np.float64(7)], p, (), x, np.zeros(2), jax.random.key(0))
+        new, _ = methods.updated([np.float64(7)], p, (), x, None, np.zeros(2), jax.random.key(0))
         expected = formula(p, jnp.asarray(x[0] - x[1]), 7)
         assert isinstance(new, Steps) == is_recognised
         assert np.allclose(p + new.signs * new.size if is_recognised else new, expected, rtol=1e-14)

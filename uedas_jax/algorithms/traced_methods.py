@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from uedas_jax.algorithms.across_runs import AcrossRuns
 from uedas_jax.algorithms.rule import Memory
 from uedas_jax.algorithms.unit_steps import Steps, added_product
 from uedas_jax.checks import InputError
@@ -74,15 +75,21 @@ class TracedMethods:
         return digest(method.function.fingerprint(method.constants) for method in self.all)
 
     def updated(
-        self, fields: list[jax.Array], p: jax.Array, memory: Memory, x: jax.Array, *rest: jax.Array
+        self,
+        fields: list[jax.Array],
+        p: jax.Array,
+        memory: Memory,
+        x: jax.Array,
+        words: jax.Array | None,
+        *rest: jax.Array,
     ) -> tuple[jax.Array | Steps, list[jax.Array]]:
-        """`update`, with the new p as `Steps` where it has that form."""
+        """`update`, with the new p as `Steps` where it has that form. `words` asks for `AcrossRuns`."""
         jaxpr = self.update.function.jaxpr
         product = added_product(jaxpr, jaxpr.invars[len(fields)])
         extended = jaxpr.replace(outvars=[*jaxpr.outvars, *(product.variables if product else ())])
-        new, *others = evaluate(
-            extended, self.update.constants, (fields, p, memory, Bounded(x, (0, 1)), *rest)
-        )
+        bits = Bounded(x, (0, 1))
+        shortcut = None if words is None else AcrossRuns(bits, words)
+        new, *others = evaluate(extended, self.update.constants, (fields, p, memory, bits, *rest), shortcut)
         steps = product and product.steps(others[len(self.memory) :])
         return steps or new.as_type(np.float64), [
             jnp.asarray(leaf.array) for leaf in others[: len(self.memory)]

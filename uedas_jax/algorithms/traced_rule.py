@@ -106,7 +106,8 @@ class TracedRule(Rule):
         assert stream is not None
         fitness, is_ranked = layout.keep(self._fitness(samples, numbers))
         x = layout.unpack(samples.words).astype(np.int8)
-        given = _probabilities(layout, frequencies), self.restored(memory), x, fitness, _key(stream, 1)
+        words = samples.words if layout.on_cpu and slots > 1 else None
+        given = _probabilities(layout, frequencies), self.restored(memory), x, words, fitness, _key(stream, 1)
         new, memory = self._for_each_run(self.methods.updated, numbers, slots, *given)
         moved, is_nan = (
             _stepped(stream, frequencies, new) if isinstance(new, Steps) else _rounded(stream, new)
