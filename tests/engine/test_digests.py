@@ -126,10 +126,11 @@ def test_the_runs_are_those_released(monkeypatch, name):
 
 @pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(("own", "plain"))])
 def test_a_program_for_larger_sizes_gives_them_too(monkeypatch, name):
-    def roomy(plan, family, programs):
-        for own in programs:
-            sizes = plan._shapes[own].sizes
-            plan._capacities[own] = capacities._rounded({name: 2 * size + 5 for name, size in sizes.items()})
+    def roomy(shapes, is_lone=False):
+        return {
+            each.own: capacities._rounded({x: 2 * size + 5 for x, size in each.sizes.items()})
+            for each in shapes
+        }
 
     def run(group, devices, run=CellGroup.run):
         assert group.program.capacity
@@ -137,6 +138,6 @@ def test_a_program_for_larger_sizes_gives_them_too(monkeypatch, name):
 
     monkeypatch.setattr(capacities, "families", collections.defaultdict(capacities._Family))
     monkeypatch.setattr(capacities, "COMPILE_SECONDS", np.inf)
-    monkeypatch.setattr(capacities.Plan, "_choose_capacities", roomy)
+    monkeypatch.setattr(capacities, "_capacities_for", roomy)
     monkeypatch.setattr(CellGroup, "run", run)
     assert digest_of(name) == json.loads(DIGESTS.read_text())[name]
