@@ -12,7 +12,8 @@ PACKAGE = Path(__file__).parents[1] / "uedas_jax"
 # Each part may import itself and the parts of earlier layers.
 LAYERS = (
     ("checks", "deferred", "files", "options"),
-    ("numerics", "user_code", "xla"),
+    ("numerics", "xla"),
+    ("user_code",),
     ("graphs", "results", "scheduler"),
     ("problems",),
     ("algorithms", "bmdga", "store"),

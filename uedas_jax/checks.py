@@ -50,6 +50,12 @@ def real_number(name: str, value: Any, least: float = -math.inf, most: float = m
     return float(value)
 
 
+def proper_fraction(name: str, value: Any, example: float) -> float:
+    if not 0 < real_number(name, value) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, such as {example}, not {value}")
+    return float(value)
+
+
 def seed_number(seed: Any) -> int:
     return whole_number("seed", seed, 0, 2**64 - 1)
 

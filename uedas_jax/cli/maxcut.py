@@ -59,12 +59,10 @@ def maxcut(
     as_json: JsonFlag = False,
 ) -> None:
     """Find a large cut of the graph in a file. Ctrl-C gives the best cut so far."""
-    names = ",".join(method or ["anneal"]).lower().split(",")
+    names = dict.fromkeys(name.strip() for name in ",".join(method or ["anneal"]).lower().split(","))
     goal = None if target is None else parse_number("target", target)
-    plans = dict.fromkeys(
-        Settings.checked(name, replicas, seed, time_limit, goal, steps)
-        for name in (METHODS if names == ["all"] else names)
-    )
+    chosen = METHODS if list(names) == ["all"] else names
+    plans = [Settings(name, replicas, seed, time_limit, goal, steps) for name in chosen]
     if out and output_path(out, "partition format", (".csv", ".json")).resolve() == file.resolve():
         raise InputError(f"--out would overwrite the graph in {file}; choose another name")
     if plot:

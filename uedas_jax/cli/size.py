@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from uedas_jax.algorithms.base import SMALLEST_RATE
+from uedas_jax.checks import proper_fraction
 from uedas_jax.cli.bound import advantage_keys, advantage_line
 from uedas_jax.cli.console import JsonFlag, note, print_fields, print_json
 from uedas_jax.cli.options import Setup, with_setup
 from uedas_jax.theory.advantages import least_advantage
 from uedas_jax.theory.bounds import check_covered, tournaments
-from uedas_jax.theory.sizing import check_confidence, size_from
+from uedas_jax.theory.sizing import size_from
 
 
 @with_setup
@@ -23,7 +24,7 @@ def size(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the m or alpha that provably gives a success probability."""
-    check_confidence(confidence)
+    proper_fraction("confidence", confidence, 0.95)
     algorithm, problem = setup.algorithm(finds_size=True), setup.problem()
     check_covered(algorithm, problem)
     name = str(algorithm.size_parameter or algorithm.rate_parameter)

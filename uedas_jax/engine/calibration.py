@@ -19,13 +19,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm
-from uedas_jax.checks import InputError, real_number, seed_number, whole_number
+from uedas_jax.checks import InputError, proper_fraction, real_number, seed_number, whole_number
 from uedas_jax.engine.cells import Cell
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.runs import CutOffWarning
 from uedas_jax.results.statistics import clopper_pearson
-from uedas_jax.theory.sizing import check_confidence, guaranteed_size
+from uedas_jax.theory.sizing import guaranteed_size
 
 MAX_TRIALS = 64
 MAX_RUNS = 2 * 10**7
@@ -119,7 +119,7 @@ class Calibrator:
     ) -> None:
         self._rules = {name: options[name] for name in ("stop", "max_evaluations")}
         Cell(algorithm, problem, 1, **self._rules)
-        check_confidence(confidence)
+        proper_fraction("confidence", confidence, 0.95)
         if not problem.knows_optimum:
             raise InputError("success needs a known optimum; give the problem one")
         if (size := algorithm.declared_size()) is None:

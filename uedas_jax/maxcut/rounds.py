@@ -45,7 +45,7 @@ def run_rounds(
         runs = settings.replicas * _runs_a_replica(settings, search.graph, core, steps, workers)
         round_ = Round(runs, steps, settings.seed, number, record, search.halt, search.tick)
         is_crossed = settings.method == "anneal" and crossover.is_worth_trying(steps)
-        parents = _run_round(search, solver, round_, contraction, MAX_PARENTS * is_crossed)
+        parents = _run_round(search, solver, round_, contraction, MAX_PARENTS if is_crossed else 0)
         if parents and not (search.has_reached_target or search.is_overdue):
             children = _taken(crossover.children(parents, steps), search, contraction)
             if children:

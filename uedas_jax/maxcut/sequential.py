@@ -70,7 +70,7 @@ class SequentialProgram:
         runs = Runs(job.key, numbers, levels[numbers % len(levels)], job.steps)
         sides = lax.optimization_barrier(jnp.where(job.steps, random_sides(runs, len(job.sides)), job.sides))
         spins = (sides[:, None] >> lanes & 1).astype(jnp.int16)
-        snapshots = jnp.zeros((SNAPSHOTS * self.record, len(spins)), jnp.uint32)
+        snapshots = jnp.zeros((SNAPSHOTS if self.record else 0, len(spins)), jnp.uint32)
         state = State(spins, jnp.int32(0), job.max_passes, jnp.bool_(False), snapshots, runs)
         return jax.tree.map(lambda leaf: leaf[..., None], state)
 

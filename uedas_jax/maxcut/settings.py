@@ -14,37 +14,25 @@ MAX_SPINS = 2**31  # vertices × replicas
 MAX_PAPERS_SPINS, MAX_PAPERS_VERTICES = 10**8, 8 * 10**6
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     method: str
-    replicas: int
-    seed: int
-    time_limit: float | None
-    target: float | None
-    steps: int | None
+    replicas: int = 1
+    seed: int = 0
+    time_limit: float | None = None
+    target: float | None = None
+    steps: int | None = None
 
-    @classmethod
-    def checked(
-        cls,
-        method: str,
-        replicas: int,
-        seed: int,
-        time_limit: float | None,
-        target: float | None,
-        steps: int | None,
-    ) -> "Settings":
-        if time_limit is not None and real_number("time_limit", time_limit, 0) == 0:
+    def __post_init__(self) -> None:
+        if self.time_limit is not None and real_number("time_limit", self.time_limit, 0) == 0:
             raise InputError("time_limit must be above 0 seconds; leave it out for no limit")
-        if target is not None:
-            real_number("target", target)
-        return cls(
-            one_of("method", method, METHODS),
-            whole_number("replicas", replicas, 1, MAX_REPLICAS),
-            seed_number(seed),
-            time_limit,
-            target,
-            None if steps is None else whole_number("steps", steps, 1, MAX_STEPS),
-        )
+        if self.target is not None:
+            real_number("target", self.target)
+        self.method = one_of("method", self.method, METHODS)
+        self.replicas = whole_number("replicas", self.replicas, 1, MAX_REPLICAS)
+        self.seed = seed_number(self.seed)
+        if self.steps is not None:
+            self.steps = whole_number("steps", self.steps, 1, MAX_STEPS)
 
 
 def check_graph(graph: Graph, replicas: int = 1, method: str = "anneal") -> None:

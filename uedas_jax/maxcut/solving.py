@@ -45,7 +45,7 @@ def solve_maxcut(
             wants the KeyboardInterrupt passes an event of its own.
         progress: Called with the work done and the work in all.
     """
-    settings = Settings.checked(method, replicas, seed, time_limit, target, steps)
+    settings = Settings(method, replicas, seed, time_limit, target, steps)
     check_graph(graph, settings.replicas, settings.method)
     with contextlib.nullcontext(halt) if halt else ctrl_c_as_event() as interrupt:
         search = Search(graph, settings.replicas, time_limit, target, interrupt, progress)

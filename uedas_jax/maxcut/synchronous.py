@@ -140,7 +140,7 @@ class SynchronousProgram:
 
     def start(self, jobs: Runs, shared: Shared) -> State:
         zeros = jnp.zeros((self.vertices, len(jobs.steps)), jnp.float32)
-        snapshots = jnp.zeros((SNAPSHOTS * self.record, *zeros.shape), bool)
+        snapshots = jnp.zeros((SNAPSHOTS if self.record else 0, *zeros.shape), bool)
         state = State(zeros, (), snapshots, jnp.zeros_like(jobs.steps), jobs._replace(key=jobs.key.T))
         position, memory = self.rule.start(state)
         return state._replace(position=position, memory=memory)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError, one_of, real_number, whole_number
+from uedas_jax.checks import InputError, one_of, proper_fraction, whole_number
 from uedas_jax.report.selection import Results, Selection
 from uedas_jax.report.series import Labels, Series, arrange, formulas_of, goal_of, read
 from uedas_jax.results import rank_tests, statistics
@@ -85,8 +85,7 @@ def compare_series(
     series: list[Series], by: str | None, at: int | None, baseline: str | None, level: float
 ) -> tuple[pd.DataFrame, str]:
     """The table, and what to say of pairs that were left out."""
-    if not 0 < real_number("level", level) < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.05, not {level}")
+    proper_fraction("level", level, 0.05)
     measures = [name for one in series for name in one.cell.entry.settings.get("measures", ())]
     by = by if not by or by in measures else one_of("by", by, ("time", "fitness", "event", *measures))
     at = None if at is None else whole_number("at", at)
@@ -258,6 +257,5 @@ def _test(first: _Sample, second: _Sample) -> dict[str, Any]:
 def _p_fails_more(first: NDArray, second: NDArray, effect: float) -> float:
     """The evidence that the faster of two pays for it with more failures."""
     failed = np.isinf(first), np.isinf(second)
-    return (
-        rank_tests.rank_sum_test(*failed) if (failed[0].mean() - failed[1].mean()) * (effect - 0.5) > 0 else 1
-    )
+    faster_fails_more = (failed[0].mean() - failed[1].mean()) * (effect - 0.5) > 0
+    return rank_tests.rank_sum_test(*failed) if faster_fails_more else 1

@@ -247,9 +247,8 @@ def _draw(
 
 def _looks_logarithmic(values: pd.Series) -> bool:
     steps = np.diff(np.unique(values))
-    return (
-        len(steps) > 1 and values.min() > 0 and steps[-1] > 8 * steps[0] and values.max() > 15 * values.min()
-    )
+    steps_grow = len(steps) > 1 and steps[-1] > 8 * steps[0]
+    return steps_grow and 0 < 15 * values.min() < values.max()
 
 
 def _in_order(table: SweepTable, name: str) -> list[Any]:

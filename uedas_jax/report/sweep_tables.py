@@ -4,7 +4,6 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -177,18 +176,13 @@ class SweepTable:
         for n, part in self.rows.groupby("n"):
             points = SweepTable(part, self.choices.loc[part.index], self.entries).points(size, "success_rate")
             points = points[::-1] if is_rate else points
-            sizes = points.x.to_numpy()
-
-            def first(rates: pd.Series, shift: int = 0, sizes: Any = sizes) -> float:
-                reached = np.flatnonzero(rates >= target)
-                return sizes[reached[0] - shift] if len(reached) and reached[0] else np.nan
-
-            ends = first(points.high, shift=1), first(points.low)
-            low, high = ends[::-1] if is_rate else ends
+            too_bold = _reaching(points.x, points.high >= target, back=1)
+            enough = _reaching(points.x, points.low >= target)
+            low, high = (enough, too_bold) if is_rate else (too_bold, enough)
             demanded = demanded_sizes(self.entries[part.index[0]], target)
             if part.budget_hits.any():  # the bounds promise nothing within a budget
                 demanded = dict.fromkeys(demanded, np.nan)
-            found = {"n": n, "needed": first(points.y), "low": low, "high": high}
+            found = {"n": n, "needed": _reaching(points.x, points.y >= target), "low": low, "high": high}
             rows.append(found | demanded | {"cut_off": part.cut_off.sum()})
         return pd.DataFrame(rows)
 
@@ -205,6 +199,12 @@ class SweepTable:
         if not any(part.numeric([name]) for part in self.by_algorithm()):
             raise InputError(f"{name} is not a number, so it cannot be an axis")
         return name
+
+
+def _reaching(sizes: pd.Series, is_reached: pd.Series, back: int = 0) -> float:
+    """The first size that reaches a target, or the one so far `back`. NaN unless one before it fails."""
+    places = np.flatnonzero(is_reached)
+    return sizes.iloc[places[0] - back] if len(places) and places[0] else np.nan
 
 
 def _possible_sizes(entry: Entry) -> list[str]:

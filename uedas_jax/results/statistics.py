@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from uedas_jax.checks import InputError, real_number
+from uedas_jax.checks import proper_fraction, real_number
 
 Interval = tuple[float, float]
 
@@ -74,6 +74,4 @@ def _interval_ranks(count: int, level: float, tail: float) -> tuple[int, int]:
 
 
 def _tail(confidence: float) -> float:
-    if not 0 < real_number("confidence", confidence) < 1:
-        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
-    return (1 - confidence) / 2
+    return (1 - proper_fraction("confidence", confidence, 0.95)) / 2

@@ -77,7 +77,8 @@ class SavedStates:
             owners[entry.id] = entry
             files.add(states.columns["file"][0])
         for (cell, _, is_cut_off), several in alike.items():
-            least = owners[cell].settings["max_evaluations"] + is_cut_off
+            budget = owners[cell].settings["max_evaluations"]
+            least = budget + 1 if is_cut_off else budget  # of the cells that these states could serve
             family = self._store.families[owners[cell].family]
             done = ranges.union(
                 [self._store.all_stored(e) for e in family if e.settings["max_evaluations"] >= least]

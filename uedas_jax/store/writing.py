@@ -223,13 +223,11 @@ def _encoded(group: list[_Rows], about: dict[str, Any]) -> Iterator[bytes]:
     """Files of a moderate size, since each is read whole."""
     group = sorted(group, key=lambda rows: rows.cell)
     columns = {name: np.concatenate([rows.columns[name] for rows in group]) for name in group[0].columns}
-    ends = dict(
-        zip((rows.cell for rows in group), np.cumsum([len(r.columns["run"]) for r in group]), strict=True)
-    )
+    totals = np.cumsum([len(rows.columns["run"]) for rows in group])
+    ends = {rows.cell: total for rows, total in zip(group, totals, strict=True)}
     cells, bounds = np.array(list(ends)), np.array([0, *ends.values()])
-    order = np.concatenate(
-        [a + columns["run"][a:b].argsort() for a, b in itertools.pairwise(bounds.tolist())]
-    )
+    spans = itertools.pairwise(bounds.tolist())
+    order = np.concatenate([first + columns["run"][first:end].argsort() for first, end in spans])
     size = max(1, 2 * _FILE_BYTES // sum(values[:1].nbytes for values in columns.values()))
     for first in range(0, len(order), size):
         counts = np.diff(bounds.clip(first, first + size))

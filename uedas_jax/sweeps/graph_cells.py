@@ -56,7 +56,7 @@ class Method:
     steps: int | None = None
 
     def __post_init__(self) -> None:
-        checked = Settings.checked(self.name, self.replicas, 0, None, None, self.steps)
+        checked = Settings(self.name, self.replicas, steps=self.steps)
         self.name, self.replicas, self.steps = checked.method, checked.replicas, checked.steps
 
 
@@ -97,11 +97,8 @@ def solve_graphs(
             if not halt.is_set():  # or else the cuts are not final
                 # The host has a share in an accelerator's work.
                 places = sorted(calls - calls_before, key=lambda place: place.kind == "cpu")
-                yield (
-                    first + np.arange(count),
-                    columns,
-                    places[0] if places else place_of(host_devices(devices)),
-                )
+                place = places[0] if places else place_of(host_devices(devices))
+                yield first + np.arange(count), columns, place
             first, most = first + count, int(count * _BATCH_SECONDS / (time.monotonic() - start + 1e-3))
 
 

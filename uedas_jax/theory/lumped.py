@@ -44,12 +44,8 @@ def chains(m: int, counts: NDArray) -> tuple[Chain, Chain]:
         up, odds = moved - down, count * (m - count) / m**2
         ways = _pascal(n)[loci, moved] * _pascal(n)[moved, down]
         shift = up * place[count + 1] + down * place[count - 1] - moved * place[count]
-        return (
-            shift,
-            up - down,
-            ways * odds**moved * (1 - 2 * odds) ** (loci - moved),
-            (count == 1) & (down > 0),
-        )
+        chances = ways * odds**moved * (1 - 2 * odds) ** (loci - moved)
+        return shift, up - down, chances, (count == 1) & (down > 0)
 
     def moves_from(state: NDArray, key: int) -> tuple[NDArray, NDArray, NDArray]:
         parts = [outcomes(count, loci) for count, loci in enumerate(state.tolist(), 1) if loci or count == 1]
@@ -58,26 +54,17 @@ def chains(m: int, counts: NDArray) -> tuple[Chain, Chain]:
         happens = np.flatnonzero(lead >= 0)[1:]
         chance = chance[happens] * (1 + (lead[happens] > 0))
         targets, which = np.unique(key + shift[happens], return_inverse=True)
-        return (
-            keys.searchsorted(targets),
-            np.bincount(which, chance),
-            np.bincount(which, chance * ~harms[happens]),
-        )
+        harmless = np.bincount(which, chance * ~harms[happens])
+        return keys.searchsorted(targets), np.bincount(which, chance), harmless
 
     targets, chances, harmless = zip(*map(moves_from, states, keys), strict=True)
     pattern = np.concatenate(targets), np.cumsum([0, *map(len, targets)])
-    move_probability, start = (
-        np.array([column.sum() for column in chances], np.float64),
-        int(keys.searchsorted(place[counts].sum())),
-    )
+    move_probability = np.array([column.sum() for column in chances], np.float64)
+    start = int(keys.searchsorted(place[counts].sum()))
 
     def chain(columns: tuple[NDArray, ...]) -> Chain:
-        return Chain(
-            sparse.csc_array((np.concatenate(columns), *pattern), (len(keys),) * 2),
-            move_probability,
-            start,
-            keys == 0,
-        )
+        moves = sparse.csc_array((np.concatenate(columns), *pattern), (len(keys),) * 2)
+        return Chain(moves, move_probability, start, goal=keys == 0)
 
     return chain(chances), chain(harmless)
 

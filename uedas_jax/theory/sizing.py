@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.cga import CGA
-from uedas_jax.checks import InputError, real_number
+from uedas_jax.checks import InputError, proper_fraction
 from uedas_jax.problems.base import Problem
 from uedas_jax.theory.advantages import LeastAdvantage, least_advantage
 from uedas_jax.theory.bounds import check_covered, locus_exponents, tournaments, union
@@ -26,13 +26,8 @@ def guaranteed_size(
         paper: Use the paper's rule instead, ε ≤ confidence^(−1/n) − 1 at the smallest H_d. It is unproved.
     """
     check_covered(algorithm, problem)
-    check_confidence(confidence)
+    proper_fraction("confidence", confidence, 0.95)
     return size_from(algorithm, least_advantage(problem), confidence, paper)
-
-
-def check_confidence(confidence: float) -> None:
-    if not 0 < real_number("confidence", confidence) < 1:
-        raise InputError(f"confidence must lie strictly between 0 and 1, such as 0.95, not {confidence}")
 
 
 def size_from(algorithm: Algorithm, least: LeastAdvantage, confidence: float, paper: bool) -> int | float:
