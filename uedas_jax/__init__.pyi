@@ -40,6 +40,7 @@ from .problems.custom import Custom as Custom
 from .problems.dynamic_binval import DynamicBinVal as DynamicBinVal
 from .problems.linear import BinVal as BinVal
 from .problems.linear import Flat as Flat
+from .problems.linear import GOneMax as GOneMax
 from .problems.linear import Linear as Linear
 from .problems.linear import OneMax as OneMax
 from .problems.maxcut import MaxCut as MaxCut

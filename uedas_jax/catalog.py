@@ -16,7 +16,7 @@ from uedas_jax import algorithms, problems
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.algorithms.eda import DEFINED, EDA
 from uedas_jax.checks import InputError, one_of
-from uedas_jax.options import Length, Option
+from uedas_jax.options import Length, Option, ValueCount
 from uedas_jax.problems.base import KnownOptimum, Problem
 from uedas_jax.problems.custom import Custom
 from uedas_jax.problems.noise import BitFlipNoise, GaussianNoise
@@ -145,6 +145,7 @@ def _add_noise(
 def _custom(
     name: str,
     n: Length,
+    values: ValueCount = 2,
     optimum: KnownOptimum = None,
     tolerance: Annotated[
         float | None, Option("How far below the optimum your fitness still counts; 0 is exact.")
@@ -164,11 +165,13 @@ def _custom(
     for argument in further.keys() - arguments.further(fitness, leading).keys():
         raise InputError(f"{argument} is where {name} gets its random key, so it cannot be given")
     for argument in arguments.required(fitness, leading):
-        if argument == "n":
-            further["n"] = n
+        if argument in (sizes := {"n": n, "values": values}):
+            further[argument] = sizes[argument]
         elif argument not in further:
             remedy = "give it" if argument in fitness_arguments(name) else "rename it, or set the option key"
             raise InputError(f"{name} needs its argument {argument}; {remedy}")
     judge = None if is_optimal is None else arguments.bound(load(is_optimal, "function"), further)
     fitness = arguments.bound(fitness, further)
-    return Custom(fitness, n, optimum, tolerance=tolerance, key=key, is_optimal=judge, python=python)
+    return Custom(
+        fitness, n, optimum, values=values, tolerance=tolerance, key=key, is_optimal=judge, python=python
+    )

@@ -166,7 +166,7 @@ class _Journey(Relay):
     def __init__(self, parts: Parts, sink: Sink) -> None:
         super().__init__(sink)
         self._parts, self.first = parts, next(iter(parts.values()))
-        self.bits = self.first.cell.problem.n * self.first.cell.samples  # that a run samples in an iteration
+        self.bits = self.first.cell.sampled_bits  # that a run samples in an iteration
         self.runs = self.runs_left = sum(ranges.count(part.runs) for part in parts.values())
         self._is_done = {i: np.zeros(part.runs[-1, 1] - part.runs[0, 0], bool) for i, part in parts.items()}
         self._states: dict[tuple[int, str], States | None] = {}

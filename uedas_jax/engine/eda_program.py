@@ -254,7 +254,9 @@ class EdaProgram:
         groups = GROUP if self.fits_any_layout else 0
         if self.stepper.rule.is_packed and self.stepper.scorer.fits_any_layout:
             groups = -(-self.layout.groups // _VECTOR_BYTES) * _VECTOR_BYTES
-        layout = _NativeLayout(n, True, groups if slots == 1 else 0, sizes=self.layout.sizes)
+        if (values := self.layout.values) > 2:
+            groups = tilings.lone_variables(n)
+        layout = _NativeLayout(n, True, groups if slots == 1 else 0, values=values, sizes=self.layout.sizes)
         if layout.groups == self.layout.groups:
             return as_one_function(lambda: loop(layout, block))
         padded = _like(
@@ -270,7 +272,7 @@ class EdaProgram:
         rule, layout, columns = self.stepper.rule, self.layout, state.run_status
         numbers = self._numbers(state.job)
         if self.judges_limit:
-            words = layout.keep(limit_words(rule, state.frequencies, numbers))
+            words = layout.keep(limit_words(rule, state.frequencies, numbers, layout.values))
             limit = Samples(words, self.stepper.scorer, _data(shared, numbers), layout)
             columns = jnp.concatenate([columns, self.stepper.scorer.is_optimal(limit).astype(np.int32)])
         reports, moment = [], self.moment(state)

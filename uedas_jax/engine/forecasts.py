@@ -34,7 +34,8 @@ def outline_of(cell: Cell) -> Outline:
     expected = math.ceil(cell.algorithm.drift_size * math.sqrt(n)) * cell.samples
     problem = repr(cell.problem).replace(f"n={n}", "")
     kin = cell.algorithm.name, cell.algorithm.border is None, problem, cell.stop
-    return Outline(kin, n * (budget if uses_budget else min(budget, expected)), n, budget, uses_budget)
+    loci = n * (cell.problem.values - 1)
+    return Outline(kin, loci * (budget if uses_budget else min(budget, expected)), n, budget, uses_budget)
 
 
 class Forecaster:

@@ -28,9 +28,10 @@ from uedas_jax.engine.recording import recorders_for
 from uedas_jax.engine.run_functions import SCALE
 from uedas_jax.engine.series import completed
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
-from uedas_jax.numerics.bits import Layout, Sizes, to_loci
+from uedas_jax.numerics.bits import Layout, Sizes, to_loci, with_rows
 from uedas_jax.numerics.fixed_point import MAX_TRACED_TOTAL, ONE
 from uedas_jax.numerics.streams import Purpose, job_keys
+from uedas_jax.numerics.values import to_tails
 from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.margins import are_optimal
@@ -45,7 +46,7 @@ def sizes_of(cell: Cell) -> Sizes:
     """Those that a shared program takes as numbers. None if the cell needs a program of its own."""
     algorithm, scorer = cell.algorithm, cell.problem.scorer
     own = algorithm.sizes if cell.samples >= scorer.least_padded_samples else {}
-    may_share = algorithm.shares_programs and scorer.sizes and cell.problem.values == 2
+    may_share = algorithm.shares_programs and scorer.sizes
     return scorer.sizes | own if may_share and max(own.values(), default=0) < MAX_TRACED_TOTAL else {}
 
 
@@ -53,7 +54,7 @@ def program_for(cell: Cell, record: Record, device: jax.Device, capacity: Sizes 
     algorithm, problem, rule, scorer = cell.algorithm, cell.problem, cell.rule, cell.problem.scorer
     if capacity:
         rule, scorer = algorithm.widened_rule(problem.n, capacity), scorer.widened(capacity)
-    layout = Layout(scorer.n, on_cpu=device.platform == "cpu")
+    layout = Layout(scorer.n, values=scorer.values, on_cpu=device.platform == "cpu")
     recorders = recorders_for(record, cell, layout.on_cpu)
     is_known, until_converged = problem.knows_optimum, cell.stop == "converged"
     stepper = Stepper(
@@ -81,15 +82,18 @@ def program_for(cell: Cell, record: Record, device: jax.Device, capacity: Sizes 
 
 def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared:
     algorithm, problem = part.cell.algorithm, part.cell.problem
-    initial = np.rint(algorithm.initial_frequencies(problem.n) * ONE).astype(np.int32)
     data = problem.data | heeding(stop) if problem.scorer.on_host else problem.data
     sizes, rule = sizes_of(part.cell) if program.capacity else {}, part.cell.rule
     if sizes:
         data = problem.scorer.widened_data(data, dict(program.capacity))
-        initial = np.pad(np.atleast_2d(initial), [(0, 0), (0, program.layout.n - problem.n)])
     if sizes.keys() & algorithm.sizes.keys():
         sizes |= {"samples": rule.samples, "first_samples": rule.first_samples, "warm_up": rule.warm_up}
-    columns = np.moveaxis(to_loci(np.atleast_2d(initial))[..., 0], 0, -1)
+    initial = algorithm.initial_frequencies(problem.n, problem.values)
+    per_locus = with_rows(
+        to_loci(initial) if problem.values == 2 else to_tails(initial), program.layout.groups
+    )
+    columns = np.moveaxis(per_locus.reshape(-1, *per_locus.shape[-3:-1]), 0, -1)
+    columns = np.rint(columns * ONE).astype(np.int32)
     return Shared(data, columns, tables_for(program, part), jax.tree.map(np.int32, sizes))
 
 

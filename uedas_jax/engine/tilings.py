@@ -9,7 +9,8 @@ import numpy as np
 from uedas_jax.algorithms.rule import Rule
 from uedas_jax.checks import InputError
 from uedas_jax.engine.step import Stepper
-from uedas_jax.numerics.bits import GROUP, NARROW, group_count
+from uedas_jax.numerics.bits import GROUP, NARROW, Layout
+from uedas_jax.problems.scoring import Scorer
 from uedas_jax.scheduler.cores import SMALL_CACHE_BYTES, cache_bytes
 from uedas_jax.scheduler.devices import memory_bytes
 from uedas_jax.scheduler.program import Tiling
@@ -18,6 +19,7 @@ MAX_NATIVE_BITS = 2**16  # sampled in one step of a tile; beyond this, dispatchi
 _CPU_WIDTHS = (1, NARROW, 64, 128, 256, 512)
 _CPU_VECTOR = 64  # runs that fill a vector of bytes
 _CPU_MAX_BYTES = 2**25
+_VARIABLE_BYTES = 12  # of random numbers, for one sample of a variable with more than two values
 # Costs are in sampled bits.
 _CPU_STEP_OVERHEAD = 5000
 _CPU_REFILL_A_SLOT = 250
@@ -51,19 +53,36 @@ def _packed_costs(rule: Rule, loci: int) -> _CpuCosts:
     return _CpuCosts(step, rule.scratch_bytes * GROUP, 90, 2 * _CPU_VECTOR, (0.8, 1.2))
 
 
+def lone_variables(n: int) -> int:
+    """What a lone run's variables with r > 2 values are padded to, so that their loops fill vectors."""
+    return n + -n % NARROW
+
+
+def _valued_costs(rule: Rule, scorer: Scorer) -> _CpuCosts:
+    """A lone run stays in the fastest cache, so from about a hundred variables it beats a tile."""
+    step = rule.samples * scorer.n * (scorer.values + 6) // 8
+    lone = 0.8 * lone_variables(scorer.n) / scorer.n
+    return _CpuCosts(step, rule.scratch_bytes, 150, _CPU_WIDTHS[-1], (lone, 1.0, 1.05, 1.1, 1.15, 1.2))
+
+
 def for_runs(
     stepper: Stepper, buffer_bytes: int, may_be_native: bool, is_floating: bool, device: jax.Device
 ) -> Tiling:
     rule, scorer = stepper.rule, stepper.scorer
-    loci = GROUP * group_count(scorer.n)
+    layout = Layout(scorer.n, values=scorer.values)
+    loci = layout.places * layout.groups
     sampled_bits = loci * rule.samples
     locus_bytes = np.dtype(rule.frequency_type).itemsize + (5 if rule.samples > 2 else 1)
     # A sampled bit takes about a byte, most of it for the products of its hash that never change.
-    working_bytes = loci * locus_bytes + rule.samples * (loci + scorer.scratch_bytes) + rule.scratch_bytes
+    sample_bytes = loci + scorer.scratch_bytes + (_VARIABLE_BYTES * scorer.n if scorer.values > 2 else 0)
+    working_bytes = loci * locus_bytes + rule.samples * sample_bytes + rule.scratch_bytes
     # Rounding may depend on the width, so floating-point code gets one width whatever is recorded.
     slot_bytes = working_bytes + (0 if is_floating else buffer_bytes)
     if device.platform == "cpu":
-        costs = _packed_costs(rule, loci) if rule.is_packed else _sampled_costs(rule, loci)
+        if scorer.values > 2:
+            costs = _valued_costs(rule, scorer)
+        else:
+            costs = _packed_costs(rule, loci) if rule.is_packed else _sampled_costs(rule, loci)
         cache = SMALL_CACHE_BYTES if is_floating else cache_bytes()
         most = min(max(cache // working_bytes, _CPU_VECTOR), _CPU_MAX_BYTES // slot_bytes)
         if may_be_native and rule.samples <= 2 and MAX_NATIVE_BITS // sampled_bits >= _CPU_VECTOR:

@@ -60,37 +60,38 @@ def draw_values(stream: RandomStream, count: int, tails: Array, scale: Array | N
     """The words of `count` samples. Each counts the tails above a number that is uniform below `scale`."""
     layout = stream.layout
     sharing = min(count, 2) if layout.values <= _MAX_PAIRED_VALUES else 1
-    factors = jnp.where(layout.spread(layout.sample_index(sharing)) == 0, _U(1), LATTICE)
-    words = _random_words(stream, -(-count // sharing))[:, None] * factors
+    words = _random_words(stream, -(-count // sharing))[:, None]
+    is_second = lax.broadcasted_iota(np.int32, (sharing, *[1] * (words.ndim - 2)), 0) > 0
+    words *= jnp.where(is_second, LATTICE, _U(1))
     uniform = words >> 2 if scale is None else high_product(words, scale.astype(_U))
-    uniform = layout.keep(uniform.astype(tails.dtype)).reshape(-1, *words.shape[2:])[:count]
+    uniform = _flat(layout, uniform.astype(tails.dtype)).reshape(-1, *tails.shape[1:])[:count]
     values = layout.over_samples("add", (uniform < tails[:, None]).astype(layout.integer_type(layout.values)))
     return layout.keep(values.astype(np.uint8))
 
 
 def _random_words(stream: RandomStream, count: int) -> Array:
-    """uint32[count, groups, slots]. One hash serves four variables."""
+    """uint32[count, groups, slots], perhaps with the groups in quads on two axes. One hash serves a quad."""
     layout = stream.layout
     earlier = layout.spread(layout.sample_index(count)) * (layout.length + QUAD - 1 >> 2) if count > 1 else 0
     positions = earlier + (layout.group_index()[None, ::QUAD] >> 2)
-    return _interleaved(layout, stream.per_group(Use.SAMPLES, positions.astype(_U)))
-
-
-def _interleaved(layout: Layout, parts: tuple[Array, ...]) -> Array:
-    """Four arrays [count, quads, slots] as one, in which they take turns along the second axis."""
-    count, _, slots = parts[0].shape
+    parts = stream.per_group(Use.SAMPLES, positions.astype(_U))
     if not layout.on_cpu:
-        return jnp.stack(layout.keep(parts), 2).reshape(count, -1, slots)
-    # A CPU's loop has one result, and computes the hash once only if its words lie next to each other there.
-    place, words = lax.broadcasted_iota(np.int32, (QUAD,), 0), parts[0][..., None]
+        return jnp.stack(layout.keep(parts), 2)
+    # A CPU's loop has one result, and hashes only once if the four words lie next to each other in it.
+    # The zero keeps XLA from storing a table of the choices, which LLVM could then not resolve.
+    words, slots = parts[0][..., None], parts[0].shape[-1]
+    place = lax.broadcasted_iota(_U, (QUAD,), 0) + (words >> 16 >> 16)
     for k in range(1, QUAD):
         words = jnp.where(place == k, parts[k][..., None], words)
-    words = layout.keep(words)
+    words = _flat(layout, words)
     if slots == 1:
-        return layout.keep(words.ravel()).reshape(count, -1, 1)
-    words = layout.keep(layout.keep(words.reshape(-1, QUAD)).T)
-    words = layout.keep(words.reshape(QUAD, -1, slots)).swapaxes(0, 1)
-    return layout.keep(layout.keep(words).reshape(count, -1, slots))
+        return words.reshape(count, -1, 1)
+    return jnp.moveaxis(_flat(layout, words.reshape(-1, QUAD).T).reshape(QUAD, count, -1, slots), 0, 2)
+
+
+def _flat(layout: Layout, values: Array) -> Array:
+    """Stored in this order. Within one loop, a change of shape would make every index a division."""
+    return layout.keep(layout.keep(values).ravel())
 
 
 def within_borders(stream: RandomStream, tails: Array, lower: Array) -> Array:

@@ -11,6 +11,7 @@ from uedas_jax.numerics.bits import GROUP, Layout, Sizes
 from uedas_jax.options import Option
 from uedas_jax.problems.base import UpToN
 from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
+from uedas_jax.problems.values import LeadingTopValues, WithValues
 
 
 def _first_break(samples: Samples, breaks: Array, bonus: Array | int = 0) -> Array:
@@ -23,11 +24,12 @@ def _first_break(samples: Samples, breaks: Array, bonus: Array | int = 0) -> Arr
     return one_digit(jnp.minimum(layout.over_groups("min", locus), jnp.asarray(layout.length, kind)))
 
 
-@dataclass(frozen=True)
-class LeadingOnes(UpToN):
-    """The number of ones before the first zero."""
+@dataclass(frozen=True, repr=False)
+class LeadingOnes(WithValues, UpToN):
+    """The number of ones before the first zero, or of leading variables at their highest value."""
 
     name = "leadingones"
+    value_scorer = LeadingTopValues
 
     def score(self, samples: Samples) -> Array:
         return _first_break(samples, ~samples.words)

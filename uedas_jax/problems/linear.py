@@ -5,7 +5,7 @@ import operator
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from uedas_jax.numerics.bits import GROUP, Layout, Sizes, group_count, to_loci
 from uedas_jax.options import Option
 from uedas_jax.problems.base import MAX_BITS, Benchmark, Problem, UpToN, matches_pattern, pattern_data
 from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, set_frozen, verdicts
+from uedas_jax.problems.values import NoValues, SumOfValues, TopValues, ValueScorer, WithValues
 from uedas_jax.problems.weights import IntegerWeights
 
 
@@ -38,11 +39,12 @@ def count_ones(samples: Samples) -> Array:
     return layout.over_groups("add", layout.count_ones(samples.words).astype(layout.integer_type(layout.n)))
 
 
-@dataclass(frozen=True)
-class OneMax(UpToN, _LinearScorer):
-    """The number of ones."""
+@dataclass(frozen=True, repr=False)
+class OneMax(WithValues, UpToN, _LinearScorer):
+    """The number of ones, or of variables at their highest value, `values` − 1."""
 
     name = "onemax"
+    value_scorer: ClassVar[type[ValueScorer]] = TopValues
 
     def score(self, samples: Samples) -> Array:
         return one_digit(count_ones(samples))
@@ -50,6 +52,14 @@ class OneMax(UpToN, _LinearScorer):
     def compare(self, layout: Layout, data: Data, first: Array, second: Array) -> Array:
         lead = (layout.count_ones(first) - layout.count_ones(second)).astype(layout.integer_type(GROUP))
         return layout.over_groups("add", lead.astype(layout.integer_type(self.n))) >= 0
+
+
+@dataclass(frozen=True, repr=False)
+class GOneMax(OneMax):
+    """The sum of the variables, each in 0 … `values` − 1."""
+
+    name = "gonemax"
+    value_scorer = SumOfValues
 
 
 @dataclass(frozen=True)
@@ -145,11 +155,12 @@ class Linear(Problem):
         return f"Linear({reprlib.repr(list(self.weights))})"
 
 
-@dataclass(frozen=True)
-class Flat(Benchmark, _LinearScorer):
+@dataclass(frozen=True, repr=False)
+class Flat(WithValues, _LinearScorer):
     """Zero everywhere, so that every individual is optimal and only genetic drift moves the frequencies."""
 
     name = "flat"
+    value_scorer = NoValues
     optimum = 0
     observed_bits = 0
 
