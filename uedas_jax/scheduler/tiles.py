@@ -81,14 +81,14 @@ class Backlog:
     """Hands out consecutive jobs, in smaller ranges towards the end so that workers finish together."""
 
     def __init__(self, jobs: range, workers: int, fair_share: int) -> None:
-        self._next, self._end, self._workers, self._fair_share = jobs.start, jobs.stop, workers, fair_share
+        self._next, self._end, self.workers, self._fair_share = jobs.start, jobs.stop, workers, fair_share
         self._lock = threading.Lock()
 
     def take(self, least: int, most: int, unit: int = 1) -> range:
         """More than `least` come in whole units: jobs of equal length end a whole tile at a time."""
         with self._lock:
             left = self._end - self._next
-            ahead = left // (2 * self._workers * unit) * unit
+            ahead = left // (2 * self.workers * unit) * unit
             size = min(left, most, max(min(least, self._fair_share), ahead))
             self._next += size
             return range(self._next - size, self._next)
@@ -153,21 +153,28 @@ class Tile:
         if self.batch.halt.is_set():
             return self.busy > 0
         if self.cursor == len(self.job_range) and self.busy < self.room and not self.draining:
-            taken = self._next_queue.result() if self._next_queue else self._take(self.room - self.busy)
-            self.draining = not taken[0]
-            if not self.draining:
-                (self.job_range, self.queue), self.cursor = taken, 0
+            job_range, queue = self._next_queue.result() if self._next_queue else (range(0), None)
+            if not job_range:
+                job_range, queue = self._take(self._least_to_take())
+            self.draining = not job_range
+            if job_range:
+                self.job_range, self.queue, self.cursor = job_range, queue, 0
                 if not self.on_host:  # an accelerator's next jobs travel while it works on these
-                    self._next_queue = background.submit(self._take, self.width)
+                    least = self.executable.queue_length if self.backlog.workers == 1 else 0
+                    self._next_queue = background.submit(self._take, least)
         if self.draining and self.busy:
             self._narrow_if_worthwhile()
         return self.busy > 0 or not self.draining
 
-    def _take(self, free: int) -> tuple[range, Tree]:
-        # A job held in reserve may miss another worker's free slot, but it spares a short batch calls.
-        reserve = _BRIEF_JOBS if self.tiling.is_brief else self.width // 4 * (self.seconds < CALL_SECONDS)
-        most = self.executable.queue_length if self.room == self.width else free
-        job_range = self.backlog.take(max(free, reserve), most, self.width)
+    def _least_to_take(self) -> int:
+        """A job held in reserve may miss another worker's free slot, but it spares a short batch calls."""
+        if self.tiling.is_brief:
+            return _BRIEF_JOBS
+        return max(self.room - self.busy, self.width // 4 if self.seconds < CALL_SECONDS else 0)
+
+    def _take(self, least: int) -> tuple[range, Tree]:
+        most = self.executable.queue_length if self.room == self.width else self.room - self.busy
+        job_range = self.backlog.take(least, most, self.width)
         return job_range, self._queue_of(job_range) if job_range else None
 
     def _queue_of(self, job_range: range) -> Tree:
