@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import uedas_jax as ue
-from uedas_jax.engine.recording import result_bytes
 from uedas_jax.scheduler import tiles
 
 N, EVALUATIONS = 70, 5 * 60 + 3
@@ -66,7 +65,7 @@ def test_the_memory_of_results_is_as_predicted(runs):
         for value in vars(runs).values()
         if isinstance(value, np.ndarray) and value.dtype.kind != "U"
     )
-    assert held == 700 * sum(result_bytes(RECORD, ue.Cell(ue.CGA(2, border=0.1), PROBLEM, 1)).values())
+    assert held == 700 * RECORD.bytes_per_run(N)
 
 
 def test_narrowing_keeps_what_was_recorded(monkeypatch):

@@ -16,7 +16,6 @@ from uedas_jax.engine.run_functions import Moment
 from uedas_jax.engine.series import Series, clock_if, completed, slots_first
 from uedas_jax.engine.step import EPOCH, Iteration
 from uedas_jax.numerics.bits import Layout, from_words
-from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Samples, at_least, lowest_score
 from uedas_jax.results.record import Record
 
@@ -43,9 +42,6 @@ class Best(Recorder):
 
     def table(self, record: Record, cell: Cell) -> Table:
         return table_of(self.count, *cell.rule.place_of(_ahead(record, cell)))
-
-    def result_bytes(self, problem: Problem) -> int:
-        return 16 + problem.n + 8 * self.count
 
     def buffer_bytes(self, layout: Layout) -> int:
         return max(8, layout.groups) * self.count

@@ -37,12 +37,18 @@ def in_legs(program: "EdaProgram", state: "State", shared: "Shared", steps: int 
 
         return lax.fori_loop(0, steps // length, fixed_leg, state)
 
-    def best_leg(carry: tuple["State", Array]) -> tuple["State", Array]:
-        state, ahead = at_checkpoints(program, carry[0], shared)
-        length = _best_length(ahead, carry[1], _PAUSE_SAMPLES / program.stepper.rule.samples)
-        return program.leg(state, shared, length, ahead), carry[1] - length
+    def best_leg(carry: tuple["State", Array, Array]) -> tuple["State", Array, Array]:
+        state, left, _ = carry
+        state, ahead = at_checkpoints(program, state, shared)
+        length = _best_length(ahead, left, _PAUSE_SAMPLES / program.stepper.rule.samples)
+        return program.leg(state, shared, length, ahead), left - length, length
 
-    return lax.while_loop(lambda carry: carry[1] > 0, best_leg, (state, steps))[0]
+    def goes_on(carry: tuple["State", Array, Array]) -> Array:
+        """A block forgoes a short rest, so that the runs that start after it are in step with the others."""
+        _, left, last_length = carry
+        return left >= jnp.minimum(last_length, steps // 4 + 1)
+
+    return lax.while_loop(goes_on, best_leg, (state, steps, jnp.int32(1)))[0]
 
 
 def at_checkpoints(program: "EdaProgram", state: "State", shared: "Shared") -> tuple["State", Array]:
@@ -57,7 +63,7 @@ def at_checkpoints(program: "EdaProgram", state: "State", shared: "Shared") -> t
                 table.clocks, now, value, None if program.layout.on_cpu else 1
             )
             ahead = jnp.minimum(ahead, curve.steps_ahead(table.clocks, moment.epoch, moment.clock))
-    return state._replace(curves=tuple(curves)), ahead
+    return state._replace(curves=tuple(curves)), program.layout.keep(ahead)
 
 
 def _value(
@@ -76,5 +82,6 @@ def _best_length(ahead: Array, most: Array, pause_cost: float) -> Array:
     shortest, longest = jnp.where(ahead > 0, ahead, MAX_STEPS).min(), ahead.max()
     powers = 2 ** np.arange(MAX_STEPS.bit_length(), dtype=np.int32)
     lengths = jnp.minimum(jnp.where(longest > 0, jnp.clip(powers, shortest, longest), most), most)
+    lengths = lax.optimization_barrier(lengths)
     work = jnp.minimum(ahead, lengths[:, None]).sum(1, dtype=np.int32).astype(np.float32)
     return lengths[jnp.argmax(work / (lengths.astype(np.float32) + np.float32(pause_cost)))]

@@ -15,7 +15,6 @@ from uedas_jax.engine.recorders import Kept, Recorder, Table
 from uedas_jax.engine.run_functions import Moment, Reading, Seen, iterations_at
 from uedas_jax.engine.step import Iteration
 from uedas_jax.numerics.bits import Layout
-from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import set_frozen
 from uedas_jax.results.columns import MEASURE
 from uedas_jax.results.record import Record
@@ -35,9 +34,6 @@ class _Measured(Recorder):
 
     def __post_init__(self) -> None:
         set_frozen(self, reads_samples=self.reading.reads_samples)
-
-    def result_bytes(self, problem: Problem) -> int:
-        return self.reading.result.size * super().result_bytes(problem)
 
     def buffer_bytes(self, layout: Layout) -> int:
         return 8 * self.reading.result.size * self.length + self.reading.size
@@ -75,7 +71,11 @@ class Snapshot(_Measured):
 
     def decode(self, report: NDArray, cell: Cell) -> Fields:
         kind = report.dtype.kind
-        return {self.name: report.astype(bool if kind == "b" else np.int64 if kind in "iu" else np.float64)}
+        return {
+            self.name: report.astype(
+                bool if kind == "b" else np.int64 if kind in "iu" else np.float64, copy=False
+            )
+        }
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A recorder says all about one recorded thing: what the device keeps, its results, and how stages join."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,8 +17,7 @@ from uedas_jax.engine.step import EPOCH, Iteration
 from uedas_jax.numerics import fixed_point
 from uedas_jax.numerics.bits import Layout, from_loci
 from uedas_jax.numerics.fixed_point import ONE
-from uedas_jax.numerics.values import frequency_shape, from_tails, shares
-from uedas_jax.problems.base import Problem
+from uedas_jax.numerics.values import from_tails, shares
 from uedas_jax.results.record import Record
 
 # Random rounding leaves a frequency a few units short of a border that it reaches in exact arithmetic.
@@ -80,10 +78,6 @@ class Recorder:
         checkpoints = np.array(self.checkpoints(record), np.int64) - cell.earlier_iterations
         return checkpoints[checkpoints > 0] if cell.earlier_iterations else checkpoints
 
-    def result_bytes(self, problem: Problem) -> int:
-        """Of one run, on the host."""
-        return 8 * max(self.length, 1)
-
     def buffer_bytes(self, layout: Layout) -> int:
         """Of one run, on the device."""
         return 0
@@ -122,9 +116,6 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Frequencies(Recorder):
-    def result_bytes(self, problem: Problem) -> int:
-        return math.prod(frequency_shape(problem.n, problem.values)) * super().result_bytes(problem)
-
     def buffer_bytes(self, layout: Layout) -> int:
         return 4 * layout.places * layout.groups * self.length
 
@@ -163,9 +154,6 @@ class BorderHits(Recorder):
     """Counts in two digits: int32[low and high digit, lower and upper border, slots]."""
 
     watches = True
-
-    def result_bytes(self, problem: Problem) -> int:
-        return 16
 
     def start(self, iteration: Iteration) -> Array:
         return jnp.zeros((2, 2, len(iteration.fixed.epoch)), np.int32)

@@ -16,7 +16,6 @@ from uedas_jax.engine.run_functions import Reading, Traceable
 from uedas_jax.results.columns import MEASURE
 from uedas_jax.results.record import Measure, Record
 
-_OUTCOME_BYTES = 26
 _MAX_BYTES_A_RUN = 2**31
 
 
@@ -84,9 +83,10 @@ def _checked(function: Traceable, cell: Cell, over: str, checkpoints: int) -> Re
 
 def result_bytes(record: Record, cell: Cell) -> dict[str, int]:
     """What each part of one run's results takes, by its name for the user. It checks the whole request."""
-    recorders, sizes = recorders_for(record, cell), {"the outcomes": _OUTCOME_BYTES}
+    recorders, sizes = recorders_for(record, cell), record.sizes(cell.problem.n, cell.problem.values)
     for recorder in recorders:
-        sizes[_title(recorder)] = recorder.result_bytes(cell.problem)
+        if recorder.reading:
+            sizes[_title(recorder)] = 8 * recorder.reading.result.size * max(recorder.length, 1)
     if isinstance(cell.algorithm, SmartRestart) and record.measures:
         last = recorders_for(record, cell.in_stage(cell.stages[-1]))
         for first, later in zip(recorders, last, strict=True):

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 SCALE = "frequency scale"  # among a job's numbers, unless it is ONE
 _RANDOMNESS = "Make it a function of the run alone."
-_BATCH_NUMBERS = {True: 2**13, False: 2**21}  # on a CPU, and on an accelerator
+_BATCH_NUMBERS = {True: 2**15, False: 2**21}  # on a CPU, and on an accelerator
+_LEAST_NUMBERS = 128  # that a run counts for in a batch
 
 
 class Run(NamedTuple):
@@ -116,17 +117,20 @@ class Reading:
         if not self.is_floating:
             return self.of_tile(moment, seen, earlier)
         layout, slots = moment.layout, len(moment.clock)
-        size = 1 << max(_BATCH_NUMBERS[layout.on_cpu] // max(self.size, layout.n), 1).bit_length() - 1
+        fitting = _BATCH_NUMBERS[layout.on_cpu] // max(self.size, layout.n, _LEAST_NUMBERS)
+        size = 1 << max(fitting, 1).bit_length() - 1
 
-        def batches(values: jax.Array) -> jax.Array:
-            padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -slots % size)])
-            return jnp.moveaxis(padded.reshape(*values.shape[:-1], -1, size), -2, 0)
+        def padded(values: jax.Array) -> jax.Array:
+            return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -slots % size)])
 
-        def applied(inputs: dict[str, Any]) -> jax.Array:
-            return layout.keep(self._applied(moment.rule, layout, layout.keep(inputs)))
+        inputs, starts = jax.tree.map(padded, self._inputs(moment, seen, earlier)), np.arange(0, slots, size)
 
-        values = lax.map(applied, jax.tree.map(batches, self._inputs(moment, seen, earlier)))
-        return jnp.moveaxis(values, 0, -2).reshape(*self.result.shape, -1)[..., :slots]
+        def applied(start: jax.Array) -> jax.Array:
+            own = jax.tree.map(lambda values: lax.dynamic_slice_in_dim(values, start, size, -1), inputs)
+            return layout.keep(self._applied(moment.rule, layout, layout.keep(own)))
+
+        values = jnp.moveaxis(lax.map(applied, starts.astype(np.int32)), 0, -2)
+        return values.reshape(*self.result.shape, -1)[..., :slots]
 
     def _inputs(self, moment: Moment, seen: Seen, earlier: jax.Array) -> dict[str, Any]:
         """What it reads, still in the tile's own types."""

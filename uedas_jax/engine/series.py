@@ -52,9 +52,14 @@ class Series(NamedTuple):
             return series.next_clock(clocks) == now
 
         def append(series: Series) -> Series:
-            due = is_due(series)
-            place = series.buffer.rows.at[jnp.arange(slots), jnp.where(due, series.filled, length)]
-            rows = place.set(slots_first(value(series.filled)), mode="drop", unique_indices=True)
+            due, rows = lax.optimization_barrier(is_due(series)), series.buffer.rows
+            # One index is much faster than two.
+            slot = np.arange(slots, dtype=np.uint32)
+            places = jnp.where(due, length * slot + series.filled.astype(np.uint32), length * slots + slot)
+            flat = rows.reshape(-1, *rows.shape[2:]).at[places]
+            rows = flat.set(slots_first(value(series.filled)), mode="drop", unique_indices=True).reshape(
+                rows.shape
+            )
             return Series(RecordBuffer(rows), series.filled + due.astype(np.int32))
 
         if at_once is not None:
@@ -73,4 +78,6 @@ def clock_if(is_timed: Array, epoch: Array, clock: Array) -> Array:
 def completed(rows: NDArray, filled: NDArray, last: NDArray) -> NDArray:
     """A reported series, with its last value at the checkpoints that a run did not reach."""
     reached = np.arange(rows.shape[1]) < filled[:, None]
+    if reached.all():
+        return rows
     return np.where(reached.reshape(reached.shape + (1,) * (rows.ndim - 2)), rows, last[:, None])

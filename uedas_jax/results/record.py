@@ -1,5 +1,6 @@
 """What a user may ask to have recorded. `engine/recorders.py` has what does it."""
 
+import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -8,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uedas_jax.checks import InputError, one_of, whole_number
+from uedas_jax.numerics.values import frequency_shape
 
 LAST_CHECKPOINT = 10**9
 MAX_CHECKPOINTS = 10**6
-OUTCOME_BYTES = 26
+_OUTCOME_BYTES = 26
 REDUCTIONS = ("last", "max", "min", "sum", "first")
 
 RunFunction = Callable[[Any], Any] | str  # of one run, or its name as "module:function"
@@ -59,7 +61,9 @@ class BuiltIn(NamedTuple):
 
     columns: Mapping[str, tuple[str, ...]] = {}  # of each field of `Runs`, one for each number of a run
     curve: str | None = None  # the field of `Runs` that has a number for each checkpoint
-    size: Callable[[int], int] = lambda n: 8  # the bytes of one value, on n bits
+    numbers: int = 0  # in one value, besides
+    frequencies: int = 0  # so many vectors of frequencies
+    individuals: int = 0
     first_checkpoint: int = 0
     is_averaged: bool = False  # whether summaries have the mean of each column
     needs_borders: bool = False
@@ -86,19 +90,22 @@ class Record:
     """
 
     best: bool = _built_in(
-        False, columns={name: (name,) for name in ("best_fitness", "best_evaluation")}, size=lambda n: 16 + n
+        False,
+        columns={name: (name,) for name in ("best_fitness", "best_evaluation")},
+        numbers=2,
+        individuals=1,
     )
-    final_frequencies: bool = _built_in(False, size=lambda n: 8 * n)
+    final_frequencies: bool = _built_in(False, frequencies=1)
     border_hits: bool = _built_in(
         False,
         columns={"border_hits": ("lower_border_hits", "upper_border_hits")},
-        size=lambda n: 16,
+        numbers=2,
         is_averaged=True,
         needs_borders=True,
     )
-    frequencies_at: Sequence[int] = _built_in((), size=lambda n: 8 * n)
-    variance_at: Sequence[int] = _built_in((), curve="variance")
-    best_at: Sequence[int] = _built_in((), curve="best_so_far", first_checkpoint=1)
+    frequencies_at: Sequence[int] = _built_in((), frequencies=1)
+    variance_at: Sequence[int] = _built_in((), curve="variance", numbers=1)
+    best_at: Sequence[int] = _built_in((), curve="best_so_far", numbers=1, first_checkpoint=1)
     measures: Mapping[str, Measure] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
@@ -124,10 +131,17 @@ class Record:
         has_curves = any(measure.at for measure in self.measures.values())
         return has_curves or any(getattr(self, name) and not own.columns for name, own in BUILT_INS.items())
 
-    def bytes_per_run(self, n: int) -> int:
-        """The memory that the results of one run on n bits take, with its outcome and without measures."""
-        counts = {name: int(own) if name in SWITCHES else len(own) for name, own in vars(self).items()}
-        return OUTCOME_BYTES + sum(counts[name] * own.size(n) for name, own in BUILT_INS.items())
+    def bytes_per_run(self, n: int, values: int = 2) -> int:
+        """The memory that the results of one run take, with its outcome and without measures."""
+        return sum(self.sizes(n, values).values())
+
+    def sizes(self, n: int, values: int) -> dict[str, int]:
+        """The same for each field."""
+        frequencies, sizes = math.prod(frequency_shape(n, values)), {"the outcomes": _OUTCOME_BYTES}
+        for name, own in BUILT_INS.items():
+            count = bool(getattr(self, name)) if name in SWITCHES else len(getattr(self, name))
+            sizes[name] = count * (8 * own.numbers + 8 * own.frequencies * frequencies + own.individuals * n)
+        return sizes
 
     def checkpoints_of(self, curve: str) -> Sequence[int]:
         """Those of a built-in curve or of a measure; none if it is not recorded at any."""
