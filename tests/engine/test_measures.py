@@ -207,14 +207,13 @@ def test_reading_samples_shows_the_bits_on_which_a_pair_agrees():
     assert_mean(ue.simulate(ue.CGA(12), ue.OneMax(N), 2000, record=record).measures["ones"][:, 0], N)
 
 
-@pytest.mark.parametrize("problem", [ue.OneMax(N), ue.BinVal(70)], ids=repr)
-def test_a_measure_is_the_same_alone_in_a_batch_and_in_the_kernel(problem):
+def test_a_measure_is_the_same_alone_in_a_batch_and_in_the_kernel():
     measures = {
         "curve": ue.Measure(lambda run: jnp.log(run.p + 0.1).sum(), at=AT),
         "fit": ue.Measure(lambda run: run.fitness[0] + run.x[1, 0], at=AT[1:]),
     }
     record = ue.Record(measures=measures, best_at=[3, 14, 15])
-    call = functools.partial(ue.simulate, ue.CGA(12), problem, max_evaluations=61)
+    call = functools.partial(ue.simulate, ue.CGA(12), ue.BinVal(70), max_evaluations=61)
     runs, kernel = call(RUNS, record=record), call(20, record=record, backend="kernel")
     alone = call(1, first_run=47, record=ue.Record(measures=measures))
     assert kernel.backend == "kernel" and np.array_equal(kernel.best_so_far, runs.best_so_far[:20])

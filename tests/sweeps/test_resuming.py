@@ -30,15 +30,23 @@ JUMP = {
     "record": ["border_hits"],
     "best_at": [10, 1000, 200_001, 200_002, 300_000],
     "variance_at": [0, 100_000, 100_001, 150_000],
+    "measures": {
+        "curve": {"function": f"{__file__}:potential", "at": [0, 1000, 100_000, 100_001]},
+        "total": {"function": f"{__file__}:potential", "over": "sum"},
+    },
     "problem": {"name": "jump", "n": 12, "k": 6},
     "algorithm": {"name": "cga", "m": 4, "border": 0.1},
 }
 LARGER = JUMP | {"max_evaluations": 300_000}
 
 
+def potential(run):
+    return (run.p < 0.5).sum()
+
+
 def assert_same_results(first, second):
     assert (first / "summary.csv").read_bytes() == (second / "summary.csv").read_bytes()
-    for curve in ("best_so_far", "variance"):
+    for curve in ("best_so_far", "variance", "curve"):
         assert_frame_equal(ue.load(first, curve=curve), ue.load(second, curve=curve), check_exact=True)
 
 
@@ -165,7 +173,7 @@ def test_states_move_to_another_width_and_kind_of_device(tmp_path, work, monkeyp
     stopped(study, tmp_path / "moved", work, calls=12)
     started, start = [], tiles.with_jobs
     monkeypatch.setattr(tiles, "with_jobs", lambda *given: started.append(1) or start(*given))
-    monkeypatch.setattr(jobs, "Layout", lambda n, on_cpu, layout=jobs.Layout: layout(n, False))
+    monkeypatch.setattr(jobs, "Layout", lambda n, on_cpu, layout=jobs.Layout, **rest: layout(n, **rest))
     monkeypatch.setattr(devices, "core_count", lambda: 1)
     with_widths(monkeypatch, 4)
     ue.sweep(study, tmp_path / "moved")
