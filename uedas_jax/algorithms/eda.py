@@ -149,7 +149,7 @@ class EDA(Algorithm):
                 for name, (value, kind) in own.items()
                 if is_number(value) and (kind == "float" or not isinstance(value, int) or abs(value) <= 2**53)
             }
-            methods = trace_methods(self, n, samples, numbers)
+            methods = trace_methods(self, n, values, samples, numbers)
             ordinal = self.ordinal and not self.keeps_fitness
             made[n, values] = TracedRule.of(
                 methods, self.border is not None, ordinal, bool(self.stays_converged)

@@ -19,6 +19,7 @@ from uedas_jax.algorithms.rule import Memory
 from uedas_jax.algorithms.unit_steps import Steps, added_product
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp
+from uedas_jax.numerics.values import frequency_shape
 from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.narrowing import Bounded, evaluate
 from uedas_jax.user_code.sources import is_library
@@ -54,6 +55,7 @@ class TracedMethods:
         memory: The shape and type of each leaf of the memory.
     """
 
+    values: int
     samples: int
     init: Method
     sample: Method | None
@@ -85,9 +87,9 @@ class TracedMethods:
     ) -> tuple[jax.Array | Steps, list[jax.Array]]:
         """`update`, with the new p as `Steps` where it has that form. `words` asks for `AcrossRuns`."""
         jaxpr = self.update.function.jaxpr
-        product = added_product(jaxpr, jaxpr.invars[len(fields)])
+        product = added_product(jaxpr, jaxpr.invars[len(fields)]) if self.values == 2 else None
         extended = jaxpr.replace(outvars=[*jaxpr.outvars, *(product.variables if product else ())])
-        bits = Bounded(x, (0, 1))
+        bits = Bounded(x, (0, self.values - 1))
         shortcut = None if words is None else AcrossRuns(bits, words)
         new, *others = evaluate(extended, self.update.constants, (fields, p, memory, bits, *rest), shortcut)
         steps = product and product.steps(others[len(self.memory) :])
@@ -96,8 +98,12 @@ class TracedMethods:
         ]
 
     def sampled(self, *arguments: Any) -> tuple[jax.Array, jax.Array]:
-        """`sample` as truth values, and whether it gave anything but zeros and ones."""
+        """`sample` as truth values or else values, and whether it gave anything that a variable cannot be."""
         assert self.sample is not None
+        if self.values > 2:
+            given = self.sample(*arguments)
+            values = jnp.clip(given.astype(np.int32), 0, self.values - 1)
+            return values, jnp.any(values != given)
         jaxpr = self.sample.function.jaxpr
         given = jaxpr.eqns[-1].invars[0]  # `checked_sample` ends in x != 0
         bits, x = evaluate(jaxpr.replace(outvars=[*jaxpr.outvars, given]), self.sample.constants, arguments)
@@ -105,9 +111,11 @@ class TracedMethods:
         return bits.as_type(bool), jnp.asarray(are_not_bits)
 
 
-def trace_methods(algorithm: Any, n: int, samples: int, numbers: dict[str, float]) -> TracedMethods:
+def trace_methods(
+    algorithm: Any, n: int, values: int, samples: int, numbers: dict[str, float]
+) -> TracedMethods:
     """As many of `numbers` become arguments as the methods allow. One that sets a shape, say, cannot."""
-    attempt = functools.partial(_trace_with, algorithm, n, samples)
+    attempt = functools.partial(_trace_with, algorithm, n, values, samples)
     with contextlib.suppress(TracingError):
         return attempt(numbers)
     methods = attempt({})
@@ -151,8 +159,11 @@ def _differs_from_python(jaxpr: Jaxpr, fields: int) -> bool:
     return False
 
 
-def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float]) -> TracedMethods:
+def _trace_with(
+    algorithm: Any, n: int, values: int, samples: int, numbers: dict[str, float]
+) -> TracedMethods:
     title, package = type(algorithm).__name__, type(algorithm).__module__.partition(".")[0]
+    shape = frequency_shape(n, values)
     fields = [
         jax.ShapeDtypeStruct((), np.int64 if isinstance(value, int) else np.float64, weak_type=True)
         for value in numbers.values()
@@ -161,10 +172,10 @@ def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float])
     def traced(name: str, call: Callable[..., Any], *arguments: Any) -> Method:
         is_watched = bool(numbers)
 
-        def function(values: list[jax.Array], *given: Any) -> Any:
+        def function(own: list[jax.Array], *given: Any) -> Any:
             nonlocal is_watched
             stand_in = copy.copy(algorithm)
-            vars(stand_in).update(zip(numbers, values, strict=True))
+            vars(stand_in).update(zip(numbers, own, strict=True))
             method = functools.partial(call, getattr(stand_in, name))
             if not is_watched:
                 return method(*given)
@@ -180,9 +191,9 @@ def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float])
         result = update(*given)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise InputError(f"{title}.update must return two things, p and the memory")
-        if jnp.shape(result[0]) != (n,) or jnp.iscomplexobj(result[0]):
+        if jnp.shape(result[0]) != shape or jnp.iscomplexobj(result[0]):
             raise InputError(
-                f"{title}.update must return a real p of shape ({n},), not {jnp.shape(result[0])}"
+                f"{title}.update must return a real p of shape {shape}, not {jnp.shape(result[0])}"
             )
         return jnp.asarray(result[0], np.float64), result[1]
 
@@ -190,9 +201,9 @@ def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float])
         x = jnp.asarray(sample(*given))
         if x.shape != (samples, n):
             raise InputError(f"{title}.sample must return x of shape ({samples}, {n}), not {x.shape}")
-        return x != 0
+        return x != 0 if values == 2 else x
 
-    p, key = jax.ShapeDtypeStruct((n,), np.float64), key_placeholder()
+    p, key = jax.ShapeDtypeStruct(shape, np.float64), key_placeholder()
     x, fitness = jax.ShapeDtypeStruct((samples, n), np.int32), jax.ShapeDtypeStruct((samples,), np.float64)
     init = traced("init", lambda init: init(n))
     memory = _widened(title, init.function.results, init.function.results)
@@ -203,7 +214,7 @@ def _trace_with(algorithm: Any, n: int, samples: int, numbers: dict[str, float])
                 traced("sample", checked_sample, p, memory, key) if hasattr(algorithm, "sample") else None
             )
             return TracedMethods(
-                samples, init, sample, update, numbers, tuple(numbers), jax.tree.leaves(memory)
+                values, samples, init, sample, update, numbers, tuple(numbers), jax.tree.leaves(memory)
             )
     raise InputError(f"the memory of {title} grows with each update; give it a fixed shape in init")
 

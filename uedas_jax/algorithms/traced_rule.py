@@ -13,10 +13,11 @@ from uedas_jax.algorithms.traced_methods import TracedMethods
 from uedas_jax.algorithms.unit_steps import Steps
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp, lax
-from uedas_jax.numerics.bits import Layout
+from uedas_jax.numerics.bits import Layout, resized
 from uedas_jax.numerics.fixed_point import ONE
-from uedas_jax.numerics.rows import by_locus, in_order, packed
+from uedas_jax.numerics.rows import as_individuals, by_locus, in_order, packed
 from uedas_jax.numerics.sampling import RandomStream, Use
+from uedas_jax.numerics.values import shares
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Samples, at_least
 from uedas_jax.user_code.tracing import as_key, is_key
@@ -70,13 +71,16 @@ class TracedRule(Rule):
     def of(cls, methods: TracedMethods, bordered: bool, ordinal: bool, stays_converged: bool) -> TracedRule:
         functions = [method.function for method in methods.all]
         remembered = sum(leaf.size * leaf.dtype.itemsize for leaf in methods.memory)
+        failure = "`update` gave a frequency that is NaN"
         return cls(
             methods,
             ordinal,
             samples=methods.samples,
             bordered=bordered,
             stays_converged=stays_converged,
-            failure="`update` gave a frequency that is NaN",
+            failure=failure
+            if methods.values == 2
+            else f"{failure}, or a row with none above the lower border",
             x64=True,
             is_floating=any(function.float_operations - EXACT_OPERATIONS for function in functions),
             scratch_bytes=2 * (remembered + max(function.largest_intermediate for function in functions)),
@@ -105,13 +109,16 @@ class TracedRule(Rule):
         layout, stream, slots = samples.layout, samples.stream, frequencies.shape[-1]
         assert stream is not None
         fitness, is_ranked = layout.keep(self._fitness(samples, numbers))
-        x = layout.unpack(samples.words).astype(np.int8)
-        words = samples.words if layout.on_cpu and slots > 1 else None
+        x = as_individuals(layout, samples.words)
+        words = samples.words if layout.on_cpu and slots > 1 and layout.values == 2 else None
         given = _probabilities(layout, frequencies), self.restored(memory), x, words, fitness, _key(stream, 1)
         new, memory = self._for_each_run(self.methods.updated, numbers, slots, *given)
-        moved, is_nan = (
-            _stepped(stream, frequencies, new) if isinstance(new, Steps) else _rounded(stream, new)
-        )
+        if isinstance(new, Steps):
+            moved, is_nan = _stepped(stream, frequencies, new)
+        elif layout.values > 2:
+            moved, is_nan = _rounded_rows(stream, new, numbers.get("border", 0))
+        else:
+            moved, is_nan = _rounded(stream, new)
         needs_ranks = None if self.ordinal else is_ranked
         return Update(moved, self._stored(memory, slots), is_invalid=is_nan, needs_ranks=needs_ranks)
 
@@ -168,8 +175,10 @@ def _ranks(score: jax.Array) -> jax.Array:
 
 
 def _probabilities(layout: Layout, frequencies: jax.Array) -> jax.Array:
-    """float64[n, slots]."""
-    return in_order(layout, frequencies).astype(np.float64) * (1 / ONE)
+    """float64[n, slots], or [n, r, slots]."""
+    return in_order(layout, frequencies if layout.values == 2 else shares(frequencies)).astype(np.float64) * (
+        1 / ONE
+    )
 
 
 def _rounded(stream: RandomStream, p: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -181,6 +190,19 @@ def _rounded(stream: RandomStream, p: jax.Array) -> tuple[jax.Array, jax.Array]:
     rounding = (in_order(layout, stream.rounding()[1]) >> 9).astype(np.uint32)
     moved = by_locus(layout, (mantissa + rounding.astype(np.uint64) >> 21).astype(np.int32))
     return moved, layout.over_loci("min", moved) < 0
+
+
+def _rounded_rows(stream: RandomStream, p: jax.Array, lower: jax.Array | int) -> tuple[jax.Array, jax.Array]:
+    """The same from p [n, r, slots], by the formula of `within_borders`. Its rows may have any sum."""
+    layout, p = stream.layout, p.swapaxes(0, 1)
+    room = ONE - layout.values * lower
+    # Sums of whole numbers are the same in any order, and the minimum keeps the product from being fused.
+    excess = layout.keep((jnp.clip(p * ONE - lower, 0, room) * 2.0**20).astype(np.int64))
+    _, sums = lax.scan(lambda above, own: (above + own,) * 2, jnp.zeros_like(excess[0]), excess, reverse=True)
+    scaled = jnp.minimum(sums[1:].astype(np.float64) / sums[0].astype(np.float64) * room, room)
+    rounding = stream.rounding()[1][:, : layout.n].astype(np.float64) / ONE
+    tails = (scaled + rounding).astype(np.int32) + (layout.values - 1 - layout.place_index()) * lower
+    return resized(tails, layout.groups), (jnp.isnan(p).any(0) | (sums[0] == 0)).any(0)
 
 
 def _stepped(stream: RandomStream, frequencies: jax.Array, steps: Steps) -> tuple[jax.Array, jax.Array]:

@@ -20,7 +20,7 @@ import numpy as np
 
 from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm
 from uedas_jax.checks import InputError, proper_fraction, real_number, seed_number, whole_number
-from uedas_jax.engine.cells import Cell
+from uedas_jax.engine.cells import Cell, check_kinds
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.runs import CutOffWarning
@@ -118,7 +118,7 @@ class Calibrator:
         self, algorithm: Algorithm, problem: Problem, confidence: float, seed: int, **options: Any
     ) -> None:
         self._rules = {name: options[name] for name in ("stop", "max_evaluations")}
-        Cell(algorithm, problem, 1, **self._rules)
+        check_kinds(algorithm, problem)
         proper_fraction("confidence", confidence, 0.95)
         if not problem.knows_optimum:
             raise InputError("success needs a known optimum; give the problem one")

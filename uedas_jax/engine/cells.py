@@ -29,6 +29,13 @@ def default_budget(algorithm: Algorithm, n: int, values: int = 2) -> int:
     return min(int(rule.evaluations_in(iterations)), MAX_EVALUATIONS)
 
 
+def check_kinds(algorithm: Algorithm, problem: Problem) -> None:
+    if not isinstance(algorithm, Algorithm):
+        raise InputError(f"the first argument must be an algorithm, such as CGA(m=50), not {algorithm!r}")
+    if not isinstance(problem, Problem):
+        raise InputError(f"the second argument must be a problem, such as OneMax(100), not {problem!r}")
+
+
 @dataclass(frozen=True)
 class Cell:
     """Runs `first_run` … `first_run + runs − 1` of one algorithm on one problem. See `simulate`."""
@@ -45,14 +52,7 @@ class Cell:
     stage: Stage | None = field(default=None, kw_only=True)  # of a restart, if this is one
 
     def __post_init__(self) -> None:
-        if not isinstance(self.algorithm, Algorithm):
-            raise InputError(
-                f"the first argument must be an algorithm, such as CGA(m=50), not {self.algorithm!r}"
-            )
-        if not isinstance(self.problem, Problem):
-            raise InputError(
-                f"the second argument must be a problem, such as OneMax(100), not {self.problem!r}"
-            )
+        check_kinds(self.algorithm, self.problem)
         if self.problem.is_dynamic:
             object.__setattr__(self, "algorithm", self.algorithm.for_dynamic_problem())
         if self.target is not None:

@@ -65,6 +65,7 @@ class _Registers(Layout):
 class _Lane(_Registers):
     """The groups of one of a run's `lanes` threads: the bundles `lane`, `lane + lanes` and so on."""
 
+    bundle: int = dataclasses.field(default=1)
     lanes: int
     lane: Array
 
@@ -155,6 +156,7 @@ class KernelProgram(EdaProgram):
 
     loop: Loop
     shapes: tuple[tuple[int, ...], ...]
+    bundle: int
     width: int
     backend = "kernel"
 
@@ -177,7 +179,7 @@ class KernelProgram(EdaProgram):
         return self.leg(state, shared, steps)
 
     def repeat(self, steps: int | Array, shared: Shared, fixed: Fixed, block: Block) -> Block:
-        lanes, slots, bundle = self.loop.lanes, len(fixed.clock), self.layout.bundle
+        lanes, slots, bundle = self.loop.lanes, len(fixed.clock), self.bundle
         leaves, structure = jax.tree.flatten(_without_series(block))
         last = jnp.minimum(fixed.allowed, steps)
 
@@ -259,29 +261,34 @@ def with_kernel(program: EdaProgram, shared: Shared, width: int) -> KernelProgra
     Raises:
         Unsupported: If it is too large.
     """
-    loci, bundles = (
-        program.layout.places * program.layout.groups,
-        program.layout.groups // program.layout.bundle,
-    )
-    wanted = max(loci / _MAX_LIVE_REGISTERS, min(bundles, WARP, _THREADS_TO_FILL_A_GPU / width))
     refusal = Unsupported("a run does not fit in the registers of a block of threads")
-    for lanes in (
-        lanes for fewer, lanes in itertools.pairwise((0, *_LANES)) if fewer < bundles and lanes >= wanted
-    ):
+    for bundle, lanes in _divisions(program.layout, width):
         try:
-            loop, shapes = _unrolled(program, shared, lanes)
+            loop, shapes = _unrolled(program, shared, bundle, lanes)
         except Unsupported as error:
             refusal = error
             continue
         if loop.live_registers <= _MAX_LIVE_REGISTERS:
-            return KernelProgram(**vars(program), loop=loop, shapes=shapes, width=width)
+            return KernelProgram(**vars(program), loop=loop, shapes=shapes, bundle=bundle, width=width)
     raise refusal
 
 
-def _unrolled(program: EdaProgram, shared: Shared, lanes: int) -> tuple[Loop, tuple[tuple[int, ...], ...]]:
+def _divisions(layout: Layout, width: int) -> Iterator[tuple[int, int]]:
+    """The bundles and lanes to try. Variables that are held singly each take a hash of their own."""
+    for bundle in dict.fromkeys((layout.bundle, 1)):
+        loci, bundles = layout.places * layout.groups, layout.groups // bundle
+        wanted = max(loci / _MAX_LIVE_REGISTERS, min(bundles, WARP, _THREADS_TO_FILL_A_GPU / width))
+        for fewer, lanes in itertools.pairwise((0, *_LANES)):
+            if fewer < bundles and lanes >= wanted:
+                yield bundle, lanes
+
+
+def _unrolled(
+    program: EdaProgram, shared: Shared, bundle: int, lanes: int
+) -> tuple[Loop, tuple[tuple[int, ...], ...]]:
     def layout(lane: Array) -> Layout:
-        n, values = program.layout.n, program.layout.values
-        return _Lane(n, values=values, lanes=lanes, lane=lane if lanes > 1 else jnp.int32(0))
+        n, values, lane = program.layout.n, program.layout.values, lane if lanes > 1 else jnp.int32(0)
+        return _Lane(n, values=values, bundle=bundle, lanes=lanes, lane=lane)
 
     def begin(lane: Array, fixed: Fixed, shared: Shared) -> Block:
         moving, records = _without_series(program.begin(layout(lane), shared, fixed))

@@ -55,14 +55,14 @@ def _packed_costs(rule: Rule, loci: int) -> _CpuCosts:
 
 def lone_variables(n: int) -> int:
     """What a lone run's variables with r > 2 values are padded to, so that their loops fill vectors."""
-    return n + -n % NARROW
+    return n + -n % _CPU_VECTOR
 
 
 def _valued_costs(rule: Rule, scorer: Scorer) -> _CpuCosts:
-    """A lone run stays in the fastest cache, so from about a hundred variables it beats a tile."""
+    """A lone run stays in the fastest cache, so from a few hundred variables it beats a tile."""
     step = rule.samples * scorer.n * (scorer.values + 6) // 8
-    lone = 0.8 * lone_variables(scorer.n) / scorer.n
-    return _CpuCosts(step, rule.scratch_bytes, 150, _CPU_WIDTHS[-1], (lone, 1.0, 1.05, 1.1, 1.15, 1.2))
+    lone = 0.7 * lone_variables(scorer.n) / scorer.n
+    return _CpuCosts(step, rule.scratch_bytes, 200, _CPU_WIDTHS[-1], (lone, 1.0, 1.05, 1.1, 1.15, 1.2))
 
 
 def for_runs(

@@ -94,7 +94,7 @@ class Layout:
 
     @property
     def bundle(self) -> int:
-        """So many consecutive groups are drawn together, and so must be held together."""
+        """So many consecutive groups are held together, to share their random numbers."""
         return 1 if self.values == 2 else QUAD
 
     def size(self, name: str, capacity: int) -> Array | int:

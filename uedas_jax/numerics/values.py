@@ -5,6 +5,7 @@ are linear, so on the tails they are the binary ones. A `Layout` gives each vari
 the value as its word and these r − 1 loci.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,20 +74,26 @@ def _random_words(stream: RandomStream, count: int) -> Array:
     """uint32[count, groups, slots], perhaps with the groups in quads on two axes. One hash serves a quad."""
     layout = stream.layout
     earlier = layout.spread(layout.sample_index(count)) * (layout.length + QUAD - 1 >> 2) if count > 1 else 0
-    positions = earlier + (layout.group_index()[None, ::QUAD] >> 2)
-    parts = stream.per_group(Use.SAMPLES, positions.astype(_U))
+    variables = layout.group_index()[None, :: layout.bundle]
+    parts = stream.per_group(Use.SAMPLES, (earlier + (variables >> 2)).astype(_U))
+    if layout.bundle == 1:
+        return _chosen(variables & QUAD - 1, parts)
     if not layout.on_cpu:
         return jnp.stack(layout.keep(parts), 2)
     # A CPU's loop has one result, and hashes only once if the four words lie next to each other in it.
     # The zero keeps XLA from storing a table of the choices, which LLVM could then not resolve.
-    words, slots = parts[0][..., None], parts[0].shape[-1]
-    place = lax.broadcasted_iota(_U, (QUAD,), 0) + (words >> 16 >> 16)
-    for k in range(1, QUAD):
-        words = jnp.where(place == k, parts[k][..., None], words)
-    words = _flat(layout, words)
+    place = lax.broadcasted_iota(_U, (QUAD,), 0) + (parts[0][..., None] >> 16 >> 16)
+    words, slots = _flat(layout, _chosen(place, [part[..., None] for part in parts])), parts[0].shape[-1]
     if slots == 1:
         return words.reshape(count, -1, 1)
     return jnp.moveaxis(_flat(layout, words.reshape(-1, QUAD).T).reshape(QUAD, count, -1, slots), 0, 2)
+
+
+def _chosen(place: Array, parts: Sequence[Array]) -> Array:
+    chosen = parts[0]
+    for k in range(1, QUAD):
+        chosen = jnp.where(place == k, parts[k], chosen)
+    return chosen
 
 
 def _flat(layout: Layout, values: Array) -> Array:
