@@ -1,9 +1,11 @@
+import math
 import signal
+import sys
 
 import hypothesis
 import pytest
 
-from uedas_jax.cli import main
+from uedas_jax.cli import console, main
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
@@ -21,9 +23,17 @@ def private_compilation_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_shared_programs_yet():
+    """Which program a cell gets depends on the calls before it, and so would on the order of the tests."""
+    if capacities := sys.modules.get("uedas_jax.engine.capacities"):
+        capacities.families.clear()
+
+
 @pytest.fixture
-def uedas(capsys):
+def uedas(capsys, monkeypatch):
     """Runs a command in this process and returns its exit status, standard output and standard error."""
+    monkeypatch.setattr(console, "FIRST_LINE_SECONDS", math.inf)  # or a slow machine would add notes
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])

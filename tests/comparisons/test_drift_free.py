@@ -13,8 +13,8 @@ from scipy import stats
 from significance import LEVEL, assert_mean, assert_same_distribution, assert_same_mean
 
 import uedas_jax as ue
-from uedas_jax.engine import cell_groups
-from uedas_jax.engine.parts import Part
+from uedas_jax.engine import cell_groups, jobs
+from uedas_jax.engine.parts import Part, Sink
 from uedas_jax.numerics.bits import Layout, from_words, to_words
 from uedas_jax.numerics.sampling import RandomStream
 from uedas_jax.numerics.streams import derived_seed
@@ -75,14 +75,14 @@ def test_a_run_is_the_same_alone_and_in_an_accelerators_form(algorithm, monkeypa
 
     together = outcome(100)
     assert np.array_equal(outcome(1, first_run=77)[0], together[77])
-    monkeypatch.setattr(cell_groups, "Layout", lambda n, on_cpu: Layout(n))
+    monkeypatch.setattr(jobs, "Layout", lambda n, values, on_cpu: Layout(n))
     assert np.array_equal(outcome(2), together[:2])
 
 
 def test_the_sig_cga_keeps_a_fixed_number_of_bytes_for_each_locus():
     cell = ue.Cell(ue.SigCGA(), ue.OneMax(8000), 1, max_evaluations=2**60)
-    program = cell_groups.program_for(cell, ue.Record(), jax.devices()[0])
-    batch = cell_groups.CellGroup(program, {0: Part.whole(cell)}, ue.Record()).batch
+    program = jobs.program_for(cell, ue.Record(), jax.devices()[0])
+    batch = cell_groups.CellGroup(program, {0: Part.whole(cell, ue.Record())}, Sink()).batch
     state = jax.eval_shape(program.start, batch.jobs(np.arange(1)), batch.shared)
     assert sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state)) < 261 * 8000
 

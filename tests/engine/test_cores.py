@@ -5,7 +5,7 @@ import pytest
 
 import uedas_jax as ue
 from uedas_jax.engine import tilings
-from uedas_jax.engine.cell_groups import program_for
+from uedas_jax.engine.jobs import program_for
 from uedas_jax.scheduler import cores
 
 

@@ -102,7 +102,7 @@ def test_an_edited_schedule_is_another_algorithm():
 
 
 def test_a_schedule_that_leaves_the_unit_interval_is_an_error():
-    with pytest.raises(ue.InputError, match=r"left \[0, 1\] in iteration 2002"):
+    with pytest.raises(ue.InputError, match=r"in iteration 2002 .* left \[0, 1\]"):
         ue.simulate(ue.PBIL(lambda t: (2000.5 - t) * 1e-9), ue.OneMax(1), 1)
 
 
