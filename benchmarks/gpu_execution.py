@@ -78,6 +78,9 @@ _ROWS = [
     (MMAS, ue.LeadingOnes(500), CURVES, "budget", 128, 45),
     (ue.MMAS(1), ue.DeceptiveLeadingBlocks(12), CURVES, "budget", 2, 60),
     (ue.MMAS(0.5), ue.GaussianNoise(ue.LeadingOnes(19), 0.7), BEST, "optimum", 4, 60),
+    (ue.CGA(6), ue.GOneMax(13, values=3), FINAL, "converged", 2, 200),
+    (CGA, ue.LeadingOnes(9, values=5), CURVES, "optimum", 1, 60),
+    (UMDA, ue.GaussianNoise(ue.OneMax(7, values=40), 1), BEST, "budget", 8, 15),
 ]
 CASES = {case.name: case for case in map(Case._make, _ROWS)}
 assert len(CASES) == len(_ROWS)

@@ -103,21 +103,31 @@ def plot_best_so_far(runs: Results, band: float = 0.8, *, ax: Ax = None, labels:
 
 
 def plot_frequencies(runs: Runs, run: int = 0, *, ax: Ax = None, labels: Labels = None) -> Figure:
-    """Each frequency of one run against time, and their mean. Needs `Record(frequencies_at=…)`."""
+    """Each frequency of one run against time, and their mean. Needs `Record(frequencies_at=…)`.
+
+    With more than two values these are of the highest value, and each other value's mean is drawn as well.
+    """
     if not isinstance(runs, Runs) or runs.frequencies is None:
         raise InputError("no frequencies were recorded; simulate with record=Record(frequencies_at=range(…))")
     run = whole_number("run", run, 0, len(runs) - 1)
     times = np.array(runs.record.frequencies_at)
     shown = np.searchsorted(times, runs.iterations[run]) + 1
     times, frequencies = np.minimum(times[:shown], runs.iterations[run]), runs.frequencies[run, :shown]
-    n = frequencies.shape[1]
+    n, others = frequencies.shape[1], None
+    if frequencies.ndim == 3:
+        frequencies, others = frequencies[..., -1], frequencies[..., :-1].mean(1)
     loci = frequencies.T[:: -(-n // _MAX_LINES)]
-    names = ["each bit" if len(loci) == n else f"{len(loci):,} of the {n:,} bits", "mean"]
-    each, mean = map(legend_text, renamed(names, labels).values())
+    noun = "bit" if others is None else "variable"
+    names = [f"each {noun}" if len(loci) == n else f"{len(loci):,} of the {n:,} {noun}s", "mean"]
+    if others is not None:
+        names = [*(f"value {others.shape[1]}, {name}" for name in names), "other values, means"]
+    each, mean, *of_others = map(legend_text, renamed(names, labels).values())
     figure, (axes,) = panels.grid(1, ax)
     lines = [np.column_stack([times, locus]) for locus in loci]
     axes.add_collection(LineCollection(lines, color=COLOURS[0], linewidth=0.5, alpha=0.4, label=each))
     axes.plot(times, frequencies.mean(1), color=COLOURS[1], label=mean)
+    if others is not None:
+        axes.plot(times, others, color=COLOURS[2], linewidth=0.8)[0].set_label(of_others[0])
     if runs.cut_off[run] and times[-1] == runs.iterations[run]:
         mark(axes, CUT_OFF, times[-1], frequencies[-1].mean())
     axes.set_ylim(-0.02, 1.02)

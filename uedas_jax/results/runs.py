@@ -65,8 +65,8 @@ class Runs:
     best_individual: NDArray | None = None  # [runs, n]
     best_evaluation: NDArray | None = None
     best_so_far: NDArray | None = None  # [runs, best_at]
-    final_frequencies: NDArray | None = None  # [runs, n]
-    frequencies: NDArray | None = None  # [runs, frequencies_at, n]
+    final_frequencies: NDArray | None = None  # [runs, n], or [runs, n, r] for r > 2 values
+    frequencies: NDArray | None = None  # [runs, frequencies_at, n], or likewise
     variance: NDArray | None = None  # [runs, variance_at]
     border_hits: NDArray | None = None  # [runs, lower and upper]
     measures: dict[str, NDArray] = dataclasses.field(default_factory=dict)
