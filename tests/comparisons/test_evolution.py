@@ -132,6 +132,17 @@ def test_the_ea_agrees_with_numpy(algorithm, problem, generations, runs):
         assert_same_mean(*(statistic(p).round(7) for p in (ours.final_frequencies, shares)))
 
 
+@pytest.mark.parametrize("algorithm", [ue.EA(5, rate="3/n"), ue.EA(2, 2, reevaluate=True)])
+def test_a_lone_run_that_draws_ahead_is_the_run_of_a_wide_tile(algorithm):
+    problem, record = ue.LeadingOnes(20), FINAL
+    together = ue.simulate(algorithm, problem, 200, record=record)
+    assert together.iterations[:3].min() > 64
+    for run in range(3):
+        alone = ue.simulate(algorithm, problem, 1, first_run=run, record=record)
+        assert alone.evaluations[0] == together.evaluations[run]
+        assert np.array_equal(alone.final_frequencies[0], together.final_frequencies[run])
+
+
 def test_on_dynamic_binval_parents_are_always_evaluated_again():
     runs = ue.simulate(ue.EA(), ue.DynamicBinVal(6), RUNS, stop="budget", max_evaluations=201, record=FINAL)
     assert runs.algorithm == repr(ue.EA(reevaluate=True)) and (runs.iterations == 100).all()

@@ -7,12 +7,13 @@ import functools
 import itertools
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uedas_jax.algorithms.rule import Numbers
 from uedas_jax.deferred import jax, jnp, lax
-from uedas_jax.numerics.bits import GROUP
+from uedas_jax.numerics.bits import GROUP, Layout
 from uedas_jax.numerics.fixed_point import ONE, high_product
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
 
@@ -20,10 +21,20 @@ _MAX_FLIPS = 64  # beyond this, drawing every bit is faster
 _SHARED_FLIPS = 16
 
 
+class _Flips(NamedTuple):
+    """[flips, calls of the generator, children, slots]."""
+
+    group: jax.Array
+    bit: jax.Array  # a word, which is 0 beyond a child's number of flips
+
+
 @dataclass(frozen=True)
 class Mutation:
-    def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
-        """Mutated `copies` for the runs that are `on`."""
+    def draw(self, children: int, numbers: Numbers, stream: RandomStream, on: jax.Array) -> Any:
+        """What `apply` needs to mutate the children of the runs that are `on`."""
+        raise NotImplementedError
+
+    def apply(self, copies: jax.Array, drawn: Any, stream: RandomStream) -> jax.Array:
         raise NotImplementedError
 
     def widened(self) -> Mutation:
@@ -35,16 +46,21 @@ class Mutation:
 class OneFlip(Mutation):
     """Flip one uniformly chosen bit."""
 
-    def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
-        return _flipped(stream, copies, on[None].astype(np.int32), 0, 1, 1)
+    def draw(self, children: int, numbers: Numbers, stream: RandomStream, on: jax.Array) -> _Flips:
+        return _drawn_flips(stream, on[None].astype(np.int32), 0, 1, 1)
+
+    def apply(self, copies: jax.Array, drawn: _Flips, stream: RandomStream) -> jax.Array:
+        return _flipped(stream.layout, copies, drawn)
 
 
 @dataclass(frozen=True)
 class EveryBit(Mutation):
-    def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
+    def draw(self, children: int, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
         rate = stream.layout.keep(jnp.where(on, numbers["rate"], 0))
-        flips = draw_samples(stream, Use.SAMPLES, len(copies), Thresholds.of, rate)
-        return stream.layout.keep(copies ^ flips)
+        return draw_samples(stream, Use.SAMPLES, children, Thresholds.of, rate)
+
+    def apply(self, copies: jax.Array, drawn: jax.Array, stream: RandomStream) -> jax.Array:
+        return stream.layout.keep(copies ^ drawn)
 
 
 @dataclass(frozen=True)
@@ -61,22 +77,31 @@ class _FewFlips(Mutation):
     def widened(self) -> _FewFlips:
         return _FewFlips(self.loci_a_word, self.most + -self.most % _SHARED_FLIPS)
 
-    def apply(self, copies: jax.Array, numbers: Numbers, stream: RandomStream, on: jax.Array) -> jax.Array:
-        layout, children, at_once = stream.layout, len(copies), self.loci_a_word
+    def draw(
+        self, children: int, numbers: Numbers, stream: RandomStream, on: jax.Array
+    ) -> tuple[jax.Array, _Flips]:
+        """How many flips each child has, and the first few. A CPU draws rarer ones when they occur."""
+        layout, at_once = stream.layout, self.loci_a_word
         word = layout.keep(stream.per_run(Use.SAMPLES, layout.sample_index(children))[0])
         tails = (numbers[f"flips {k}"].astype(np.uint32) for k in range(self.most))
-        flips = layout.keep(jnp.where(on, sum((word < tail).astype(np.int32) for tail in tails), 0))
+        counts = layout.keep(jnp.where(on, sum((word < tail).astype(np.int32) for tail in tails), 0))
+        calls = self.most // at_once
+        if layout.on_cpu:
+            calls = 1 if counts.size == 1 else self.most // (3 if counts.size <= 256 else 2) // at_once
+        return counts, _drawn_flips(stream, counts, 0, calls, at_once)
+
+    def apply(self, copies: jax.Array, drawn: tuple[jax.Array, _Flips], stream: RandomStream) -> jax.Array:
+        layout, (counts, usual) = stream.layout, drawn
+        (at_once, calls), copies = usual.bit.shape[:2], _flipped(layout, copies, usual)
         if not layout.on_cpu:
-            return _flipped(stream, copies, flips, 0, self.most // at_once, at_once)
+            return copies
 
-        # A CPU draws the rarer flips only when some child needs them.
         def go_on(call: jax.Array, copies: jax.Array) -> jax.Array:
-            return _flipped(stream, copies, flips, call, 1, at_once)
+            return _flipped(layout, copies, _drawn_flips(stream, counts, call, 1, at_once))
 
-        in_tile = children * copies.shape[-1]
-        usual = 1 if in_tile == 1 else self.most // (3 if in_tile <= 256 else 2) // at_once
-        copies = _flipped(stream, copies, flips, 0, usual, at_once)
-        return lax.fori_loop(np.int32(usual), (flips.max() + at_once - 1) // at_once, go_on, copies)
+        return lax.fori_loop(
+            np.int32(calls), lax.div(counts.max() + at_once - 1, np.int32(at_once)), go_on, copies
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -106,16 +131,11 @@ def _loci_a_word(n: int) -> int:
     return 4 if n <= 2**8 else 2 if n <= 2**16 else 1
 
 
-def _flipped(
-    stream: RandomStream,
-    copies: jax.Array,
-    flips: jax.Array,
-    first: jax.Array | int,
-    calls: int,
-    at_once: int,
-) -> jax.Array:
-    """`copies` after those of their `flips` that these calls of the generator decide, `at_once` for each."""
-    layout, children, width = stream.layout, len(copies), 32 // at_once
+def _drawn_flips(
+    stream: RandomStream, flips: jax.Array, first: jax.Array | int, calls: int, at_once: int
+) -> _Flips:
+    """Those of each child's `flips` that these calls of the generator decide, `at_once` for each."""
+    layout, children, width = stream.layout, len(flips), 32 // at_once
     call = first + layout.spread(layout.sample_index(calls))
     words = stream.per_run(
         Use.SAMPLES, (1 + call) * layout.size("offspring", children) + layout.sample_index(children)
@@ -129,8 +149,12 @@ def _flipped(
     locus = (packed >> (width * place).astype(np.uint32)).astype(np.int32) & 2 ** min(width, 31) - 1
     counts = call * at_once + place.astype(np.int32) < flips
     kind = np.uint8 if layout.groups <= 2**8 else layout.integer_type(layout.groups)
-    bit = layout.spread(layout.keep(jnp.where(counts, 1 << (locus & GROUP - 1), 0).astype(np.uint8)))
-    group = layout.spread(layout.keep((locus >> 3).astype(kind)))
-    for flip in np.ndindex(at_once, calls):
-        copies ^= jnp.where(group[flip] == layout.group_index().astype(kind), bit[flip], 0)
+    bit = layout.keep(jnp.where(counts, 1 << (locus & GROUP - 1), 0).astype(np.uint8))
+    return _Flips(layout.keep((locus >> 3).astype(kind)), bit)
+
+
+def _flipped(layout: Layout, copies: jax.Array, flips: _Flips) -> jax.Array:
+    group, bit = map(layout.spread, flips)
+    for flip in np.ndindex(group.shape[:2]):
+        copies ^= jnp.where(group[flip] == layout.group_index().astype(group.dtype), bit[flip], 0)
     return layout.keep(copies)

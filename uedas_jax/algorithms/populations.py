@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,12 @@ from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samp
 from uedas_jax.problems.scoring import FEW_DIGITS, Samples, at_least, lowest_score
 
 _MAX_SCANNED = 64  # up to here, passing over every row beats fetching the right one for each run
+
+
+class Draws(NamedTuple):
+    parents: jax.Array | None  # the one that each child copies, if there are several
+    mutation: Any
+    lot: jax.Array | None  # for a single child's place among several worst parents
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,17 @@ class PopulationRule(Rule):
             return ()
         return jnp.repeat(lowest_score(samples.observed), self.population, axis=0)
 
+    def draws(self, numbers: Numbers, stream: RandomStream) -> Draws:
+        layout, is_warm = stream.layout, self._is_warm(stream)
+        mutation = self.mutation.draw(self.offspring, numbers, stream, is_warm)
+        if self.population == 1:
+            return Draws(None, mutation, None)
+        child, count = layout.sample_index(self.offspring), layout.size("parents", self.population)
+        chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], jnp.uint32(count))
+        in_turn = jnp.minimum(self._evaluated(stream, 0) + child, count - 1)
+        parents = jnp.where(is_warm, chosen.astype(np.int32), in_turn)
+        return Draws(parents, mutation, _lot(stream) if self.offspring == 1 else None)
+
     def sample(
         self,
         frequencies: jax.Array,
@@ -74,29 +93,34 @@ class PopulationRule(Rule):
         stream: RandomStream,
         only_compared: bool,
     ) -> Drawn:
-        layout, parents, is_warm = stream.layout, frequencies, self._is_warm(stream)
+        layout, parents, drawn = stream.layout, frequencies, stream.drawn or self.draws(numbers, stream)
         copies = jnp.broadcast_to(parents[0], (self.offspring, *parents.shape[1:]))
-        if self.population > 1:
-            child, count = layout.sample_index(self.offspring), layout.size("parents", self.population)
-            chosen = fixed_point.high_product(stream.per_run(Use.RULE, child)[0], jnp.uint32(count))
-            in_turn = jnp.minimum(self._evaluated(stream, 0) + child, count - 1)
-            copies = _take(layout, parents, jnp.where(is_warm, chosen.astype(np.int32), in_turn), copies)
-        children = self.mutation.apply(copies, numbers, stream, is_warm)
+        if drawn.parents is not None:
+            copies = _take(layout, drawn.parents, parents, copies)
+        children = self.mutation.apply(copies, drawn.mutation, stream)
         return Drawn(layout.keep(jnp.concatenate([parents, children])) if self.reevaluate else children)
 
     def learn(self, frequencies: jax.Array, memory: Memory, numbers: Numbers, samples: Samples) -> Update:
         layout, stream = samples.layout, samples.stream
         assert stream is not None
-        sources = self._sources(samples, memory)
-        if self.warm_up > 1 or self.comma or self.samples > 1:
+        seen = samples.scorer.ranked(samples) if self.comma or self.reevaluate else samples.observed
+        scores = seen[-self.offspring :], seen[: -self.offspring] if self.reevaluate else memory
+        done, due = self._evaluated(stream, 0), self._evaluated(stream, 1)
+        is_paid = samples.paid == self.samples_due(stream)
+        if self.offspring == 1 and not self.comma:
+            place = _worst_place(stream, *scores)
+            if self.population > 1 or self.reevaluate:
+                place = jnp.where(self._is_warm(stream), place, -1 if self.reevaluate else done)
+            place = place.astype(layout.integer_type(self.population))
+            replace = functools.partial(_replaced_at, layout, layout.keep(jnp.where(is_paid, place, -1)))
+        else:
             own = layout.sample_index(self.population)
-            done, due = self._evaluated(stream, 0), self._evaluated(stream, 1)
             in_turn = jnp.where((done <= own) & (own < due) & (not self.reevaluate), own - done, -1)
-            sources = jnp.where(self._is_warm(stream), sources, in_turn)
-        sources = jnp.where(samples.paid == self.samples_due(stream), sources, -1)
-        parents = _replaced(layout, frequencies, samples.words[-self.offspring :], sources)
+            sources = jnp.where(self._is_warm(stream), self._sources(samples, *scores), in_turn)
+            replace = functools.partial(_take, layout, jnp.where(is_paid, sources, -1))
+        parents = replace(samples.words[-self.offspring :], frequencies)
         if not (self.comma or self.reevaluate):
-            memory = _replaced(layout, memory, samples.observed, sources)
+            memory = replace(samples.observed, memory)
         return Update(parents, memory, spares_unpaid=True)
 
     def _is_warm(self, stream: RandomStream) -> jax.Array:
@@ -111,14 +135,11 @@ class PopulationRule(Rule):
             size("first_samples", self.first_samples) + (clock - 1) * size("samples", self.samples), 0
         )
 
-    def _sources(self, samples: Samples, memory: Memory) -> jax.Array:
-        """[parents, slots]: the child that takes each parent's place, or −1."""
+    def _sources(self, samples: Samples, score: jax.Array, parents: jax.Array) -> jax.Array:
+        """From their scores, [parents, slots]: the child that takes each parent's place, or −1."""
         layout, stream, count = samples.layout, samples.stream, self.offspring
         assert stream is not None
-        seen = samples.scorer.ranked(samples) if self.comma or self.reevaluate else samples.observed
-        score, parents, priority = seen[-count:], seen[:-count] if self.reevaluate else memory, None
-        if count == 1 and not self.comma:
-            return _worst_replaced(stream, score, parents)
+        priority = None
         competes, is_parent = layout.is_held("offspring", count), layout.is_held("parents", self.population)
         is_parent = jnp.broadcast_to(is_parent, (self.population, 1))
         if not self.comma:
@@ -137,11 +158,15 @@ class PopulationRule(Rule):
         )
 
 
-def _worst_replaced(stream: RandomStream, child: jax.Array, parents: jax.Array) -> jax.Array:
-    """From their scores, the sources for a single child, in time linear in the parents."""
+def _lot(stream: RandomStream) -> jax.Array:
+    return stream.per_run(Use.RULE, 1)[0]
+
+
+def _worst_place(stream: RandomStream, child: jax.Array, parents: jax.Array) -> jax.Array:
+    """From their scores, the parent that a single child replaces, or −1, in time linear in the parents."""
     layout = stream.layout
     if len(parents) == 1:
-        return at_least(child, parents).astype(np.int8) - 1
+        return at_least(child, parents)[0].astype(np.int8) - 1
 
     def narrow(is_worst: jax.Array, digit: jax.Array) -> tuple[jax.Array, jax.Array]:
         highest = np.inf if digit.dtype.kind == "f" else np.iinfo(digit.dtype).max
@@ -151,10 +176,10 @@ def _worst_replaced(stream: RandomStream, child: jax.Array, parents: jax.Array) 
     digits = jnp.moveaxis(parents, -2, 0)
     is_parent = jnp.broadcast_to(layout.is_held("parents", len(parents)), digits.shape[1:])
     is_worst, worst = lax.scan(narrow, is_parent, digits, reverse=True, unroll=FEW_DIGITS)
-    totals, word = _totals(layout, is_worst), stream.per_run(Use.RULE, 1)[0]
+    totals, word = _totals(layout, is_worst), stream.drawn.lot if stream.drawn else _lot(stream)
     lot = fixed_point.high_product(word, totals[-1].astype(np.uint32)).astype(totals.dtype)
-    lot = layout.keep(jnp.where(at_least(child[0], worst), lot + 1, 0))
-    return (is_worst & (totals == lot)).astype(np.int8) - 1
+    place = layout.over_samples("add", (totals <= layout.keep(lot)).astype(totals.dtype))
+    return jnp.where(at_least(child[0], worst), place, -1)
 
 
 def _totals(layout: Layout, flags: jax.Array) -> jax.Array:
@@ -162,7 +187,7 @@ def _totals(layout: Layout, flags: jax.Array) -> jax.Array:
     index, kind = layout.sample_index(len(flags)), layout.integer_type(len(flags))
     if len(flags) > 32:
         return layout.keep(lax.associative_scan(jnp.add, flags.astype(kind)))
-    word = layout.keep(layout.over_samples("add", jnp.where(flags, 1 << index, 0)))
+    word = layout.keep(layout.over_samples("add", flags.astype(np.int32) << index))
     return layout.keep(lax.population_count(word & (2 << index) - 1).astype(kind))
 
 
@@ -174,7 +199,7 @@ def _first_reaching(layout: Layout, totals: jax.Array, targets: jax.Array) -> ja
     return layout.over_samples("add", (totals[:, None] < targets).astype(np.int8))
 
 
-def _take(layout: Layout, rows: jax.Array, index: jax.Array, others: jax.Array) -> jax.Array:
+def _take(layout: Layout, index: jax.Array, rows: jax.Array, others: jax.Array) -> jax.Array:
     """For each run `rows[index]`, or `others` where the index is negative."""
     index = layout.spread(layout.keep(index.astype(layout.integer_type(len(rows)))))
     if len(rows) > _MAX_SCANNED or (rows.shape[-1] == 1 and len(rows) > 1):
@@ -185,14 +210,12 @@ def _take(layout: Layout, rows: jax.Array, index: jax.Array, others: jax.Array) 
     return others
 
 
-def _replaced(layout: Layout, parents: jax.Array, children: jax.Array, sources: jax.Array) -> jax.Array:
-    if not (len(children) == parents.shape[-1] == 1 < len(parents) and layout.on_cpu):
-        return _take(layout, children, sources, parents)
+def _replaced_at(layout: Layout, place: jax.Array, child: jax.Array, parents: jax.Array) -> jax.Array:
+    if not (parents.shape[-1] == 1 < len(parents) and layout.on_cpu):
+        own = layout.sample_index(len(parents)).astype(layout.integer_type(len(parents)))
+        return jnp.where(layout.spread(own == place.astype(own.dtype)), child, parents)
     # A lone run writes only the row that changes.
-    place = layout.keep(
-        layout.over_samples("max", jnp.where(sources < 0, -1, layout.sample_index(len(parents))))
-    )[0]
-    row = layout.keep(jnp.where(place < 0, parents[:1], children))
+    row = layout.keep(jnp.where(place[0] < 0, parents[:1], child))
     return lax.dynamic_update_slice_in_dim(
-        parents, row, jnp.maximum(place, 0), 0, allow_negative_indices=False
+        parents, row, jnp.maximum(place[0], 0), 0, allow_negative_indices=False
     )

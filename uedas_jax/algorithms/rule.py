@@ -70,6 +70,10 @@ class Rule:
         """Whatever the rule keeps besides its frequencies, given a placeholder for the samples."""
         return ()
 
+    def draws(self, numbers: Numbers, stream: RandomStream) -> Any:
+        """A packed rule's random choices that depend on no state, as a pytree of [..., slots]."""
+        raise NotImplementedError
+
     def sample(
         self, frequencies: Array, memory: Memory, numbers: Numbers, stream: RandomStream, only_compared: bool
     ) -> Drawn:

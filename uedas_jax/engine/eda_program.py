@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from uedas_jax.algorithms.rule import Memory
 from uedas_jax.deferred import Array
 from uedas_jax.engine import checkpoints, tilings
+from uedas_jax.engine.drawing_ahead import repeat_drawing_ahead, waits_for_hashes
 from uedas_jax.engine.limits import limit_words
 from uedas_jax.engine.recorders import Kept, Recorder, Table
 from uedas_jax.engine.run_functions import Moment
@@ -227,8 +228,10 @@ class EdaProgram:
         """Only the last recorder may end runs."""
         return self.recorders[-1].has_ended(records[-1]) if self.recorders else None
 
-    def iterate(self, layout: Layout, shared: Shared, fixed: Fixed, step: Array, block: Block) -> Block:
-        iteration = self.stepper.iterate(layout, _data(shared, fixed.numbers), fixed, step, block[0])
+    def iterate(
+        self, layout: Layout, shared: Shared, fixed: Fixed, step: Array, block: Block, drawn: Any = None
+    ) -> Block:
+        iteration = self.stepper.iterate(layout, _data(shared, fixed.numbers), fixed, step, block[0], drawn)
         watching, after = zip(self.recorders, block[1], shared.tables, strict=True), iteration.after
         records = tuple(recorder.observe(kept, iteration, table) for recorder, kept, table in watching)
         if (has_ended := self._has_ended(records)) is not None:
@@ -242,9 +245,10 @@ class EdaProgram:
         """`steps` iterations. This is the part that a kernel replaces."""
 
         def loop(layout: Layout, block: Block) -> Block:
-            return lax.fori_loop(
-                np.int32(0), steps, functools.partial(self.iterate, layout, shared, fixed), block
-            )
+            iterate = functools.partial(self.iterate, layout, shared, fixed)
+            if isinstance(layout, _NativeLayout) and waits_for_hashes(self.stepper.rule, slots):
+                return repeat_drawing_ahead(self.stepper.rule, layout, fixed, steps, iterate, block)
+            return lax.fori_loop(np.int32(0), steps, iterate, block)
 
         slots, n = len(fixed.clock), self.layout.n
         bits = slots * n * self.stepper.rule.samples // (2 * GROUP if self.stepper.rule.is_packed else 1)

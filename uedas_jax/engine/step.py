@@ -7,7 +7,7 @@ further array costs a loop of its own.
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -99,10 +99,12 @@ class Stepper:
             for row in np.flatnonzero(status == code):
                 raise InputError(f"in iteration {clock[row]} of run {runs[row]}, {message}")
 
-    def iterate(self, layout: Layout, data: Data, fixed: Fixed, step: Array, run: Moving) -> Iteration:
+    def iterate(
+        self, layout: Layout, data: Data, fixed: Fixed, step: Array, run: Moving, drawn: Any = None
+    ) -> Iteration:
         """Iteration number `step` of the block."""
         rule, clock = self.rule, fixed.clock + step
-        stream = RandomStream(layout, fixed.key, (clock, fixed.epoch))
+        stream = RandomStream(layout, fixed.key, (clock, fixed.epoch), drawn)
         live = (run.stop == 0) & (step < fixed.allowed)
         due = rule.samples_due(stream)
         affordable = jnp.where(step + 1 == fixed.allowed, fixed.last_samples, due)

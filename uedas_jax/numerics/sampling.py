@@ -12,7 +12,7 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class RandomStream:
     layout: Layout
     key: tuple[Array, Array]  # uint32 per run
     iteration: tuple[Array, Array]  # its low and high digit, int32 per run
+    drawn: Any = None  # the rule's `draws`, if they have been made ahead
 
     def per_run(self, use: Use, index: Array | int = 0) -> tuple[Array, ...]:
         """Four uint32 words for each run, apart from those that any group gets."""
@@ -69,7 +70,7 @@ class RandomStream:
 
         return streams.philox((_U(use), _U(0)), (positions, *self._identity), multiply=multiply)
 
-    @functools.cached_property
+    @property
     def _identity(self) -> tuple[Array, Array, Array]:
         clock, epoch = (digit.astype(_U) for digit in self.iteration)
         return self.key[0] + epoch, clock, self.key[1]
