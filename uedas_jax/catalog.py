@@ -57,7 +57,13 @@ def check_apart(algorithm: str, taken: Iterable[str], owner: str) -> None:
 
 def problem_options(name: str) -> dict[str, Option]:
     """The options of a built-in problem or of "module:function", and those of noise."""
-    return _options(_problem_factory(name)) | _options(_add_noise) | fitness_arguments(name)
+    return usual_options(name) | fitness_arguments(name)
+
+
+@functools.cache
+def usual_options(problem: str) -> dict[str, Option]:
+    """Without a user's further arguments, and so without loading a file that may be gone."""
+    return _options(_problem_factory(problem)) | _options(_add_noise)
 
 
 def fitness_arguments(name: str) -> dict[str, Option]:

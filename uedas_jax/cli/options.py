@@ -59,9 +59,7 @@ def with_setup(command: Callable[..., None], chosen: str = "", own_problem: str 
     @functools.wraps(command)
     def typed(algorithm: str, problem: str, **flags: Any) -> None:
         if ":" in chosen:
-            catalog.check_apart(
-                chosen, catalog.problem_options(catalog.OWN_FITNESS if own_problem else problem), problem
-            )
+            catalog.check_apart(chosen, catalog.usual_options(problem), problem)
         of_algorithm = _take(flags, algorithm_flags)
         of_problem = {renamed.get(name, name): value for name, value in _take(flags, problem_flags).items()}
         command(Setup(algorithm, of_algorithm, problem, of_problem), **flags)

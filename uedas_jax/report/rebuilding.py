@@ -17,9 +17,8 @@ def options_of(entry: Entry, kind: str) -> dict[str, Any]:
     name = entry.parameters[kind]
     if kind == "algorithm":
         known = [*catalog.algorithm_options(name)]
-    else:  # without loading a user's fitness, whose file may be gone
-        known = [*catalog.problem_options(catalog.OWN_FITNESS if ":" in name else name)]
-        known += entry.settings.get("arguments", [])
+    else:
+        known = [*catalog.usual_options(name), *entry.settings.get("arguments", [])]
     return {name: value for name, value in entry.parameters.items() if name in known}
 
 

@@ -90,9 +90,8 @@ def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: R
             own["values"] = problem.values
         if digest := algorithm_digest(algorithm, problem):
             settings["algorithm_content"] = study.identify(_label(own), digest, is_code=True)
-        if arguments := sorted(
-            each.instance.values.keys() - {"problem"} - _usual_options(each.instance.values["problem"])
-        ):
+        usual = catalog.usual_options(each.instance.values["problem"])
+        if arguments := sorted(each.instance.values.keys() - {"problem", *usual}):
             settings["arguments"] = arguments
 
         def identify(function: str, digest: str, own: Values = own) -> str:
@@ -119,11 +118,6 @@ def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: R
 def _shares_its_budget(limit: Variant) -> bool:
     """A default budget depends on the algorithm, so it would favour some of those that are compared."""
     return "max_evaluations" not in limit.values and limit.built.stop != "converged"
-
-
-@functools.cache
-def _usual_options(problem: str) -> set[str]:
-    return set(catalog.problem_options(catalog.OWN_FITNESS if ":" in problem else problem))
 
 
 def add_graph_cells(study: Study, combinations: Iterable[Combination]) -> None:
