@@ -80,5 +80,5 @@ def test_a_start_at_a_corner_has_converged_after_one_iteration():
 
 def test_a_nan_fitness_is_an_error_that_names_the_run():
     problem = ue.Custom(lambda x: jax.numpy.log(x.sum() - 1.0), 3)
-    with pytest.raises(ue.InputError, match=r"NaN for a sample in iteration \d+ of run \d+"):
+    with pytest.raises(ue.InputError, match=r"in iteration \d+ of run \d+, the fitness was NaN"):
         ue.simulate(ue.CGA(4), problem, 100)

@@ -74,12 +74,12 @@ class Best(Recorder):
         epoch, clock, index = champion.moment.T.astype(np.int64)
         evaluation = cell.rule.evaluations_in(epoch * EPOCH + clock) + index + 1
         fields = {
-            "best_fitness": problem.to_fitness(problem.join_digits(champion.score)),
+            "best_fitness": _fitness(problem, champion.score),
             "best_individual": from_words(champion.words, problem.n, problem.values),
             "best_evaluation": cell.earlier_evaluations + evaluation,
         }
         if series:
-            fields[self.name] = problem.to_fitness(problem.join_digits(completed(*series)))
+            fields[self.name] = _fitness(problem, completed(*series))
         return fields
 
     def joined(self, earlier: Fields, own: Fields, record: Record, cell: Cell) -> Fields:
@@ -90,6 +90,10 @@ class Best(Recorder):
             curves = np.maximum(own[self.name], earlier["best_fitness"][:, None])
             fields[self.name] = spliced(earlier[self.name], curves, len(_ahead(record, cell)))
         return fields
+
+
+def _fitness(problem: Problem, scores: NDArray) -> NDArray:
+    return problem.to_fitness(problem.join_digits(scores[..., : problem.score_digits]))
 
 
 def _ahead(record: Record, cell: Cell) -> NDArray:

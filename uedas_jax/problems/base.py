@@ -64,7 +64,6 @@ class Problem:
 
     def join_digits(self, digits: NDArray) -> NDArray:
         """Digits [..., digits] as int64, or as Python integers where those might overflow."""
-        digits = digits[..., : self.score_digits]
         count, bits = digits.shape[-1], self.scorer.digit_bits
         if digits.dtype.kind == "f":
             return digits[..., 0].astype(np.float64)
