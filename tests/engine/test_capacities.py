@@ -81,6 +81,12 @@ def test_a_long_job_gets_its_own_program_at_once(programs):
     assert [bool(program.capacity) for program in programs] == [True, True, False]
 
 
+def test_no_program_is_made_for_the_n_of_one_cell_and_the_samples_of_another(programs):
+    cells = [ue.Cell(ue.UMDA(1, of), ue.OneMax(n), 1, max_evaluations=of) for n, of in ((2000, 4), (9, 2000))]
+    ue.simulate_cells(cells)
+    assert max(program.layout.n * program.stepper.rule.samples for program in programs) < 40_000
+
+
 def test_a_job_that_turns_out_long_moves_to_its_own_program(programs, monkeypatch):
     def waste_in(plan, own, seconds):
         return 9.0 if own.layout.n == 9 and seconds else 0.0

@@ -25,6 +25,7 @@ COMPILE_SECONDS = 1.0
 _LONE_SHARE = 0.25  # of that, which a call for one size may waste, since it may well be repeated
 _BITS_A_SECOND = 4e9
 _TRACED_PENALTY = 1.3  # of a shared program at its capacity
+_MOST_PADDING = 5  # of the largest cells on a program, which bounds its memory
 _HEADROOMS = (16, 8, 4, 2, 1)  # for calls that may follow
 _PROGRAMS_AHEAD = 8
 _UNBOUNDED = ("k", "selected")  # sizes that shape no array
@@ -156,6 +157,9 @@ def _capacities_for(shapes: list[_Shape], is_lone: bool = False) -> dict[EdaProg
     while left:
         least = _rounded({name: max(shape.sizes[name] for shape in left) for name in left[0].sizes})
         if not capacity or sum(shape.waste(capacity) - shape.waste(least) for shape in left) > 2 * allowed:
+            if left[-1].padding(least) > _MOST_PADDING:  # the others are larger in another direction
+                left.pop()
+                continue
             capacity = least
         chosen[left.pop().own] = capacity
     return chosen
