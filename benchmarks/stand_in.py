@@ -40,15 +40,17 @@ def _interpreted(program, registers):
 
 
 @contextlib.contextmanager
-def installed(gpu):
-    """Makes it the default device. Afterwards nothing is remembered of it."""
+def installed(*gpus):
+    """Makes them the default devices. Afterwards nothing is remembered of them."""
     cpus, compile_, known, lock = jax.local_devices(), rounds.Executable.compile, set(), threading.Lock()
 
     def on_cpu(function):
-        return lambda *given, **named: function(*(cpus[0] if x is gpu else x for x in given), **named)
+        return lambda *given, **named: function(
+            *(cpus[0] if type(x) is StandIn else x for x in given), **named
+        )
 
     def compile_for(executable):
-        if executable.device is not gpu:
+        if (gpu := executable.device) not in gpus:
             return compile_(executable)
         with lock:
             if executable not in known:
@@ -59,7 +61,7 @@ def installed(gpu):
 
     with contextlib.ExitStack() as stack:
         for owner, name, value in (
-            (jax, "local_devices", lambda backend=None: cpus if backend == "cpu" else [gpu]),
+            (jax, "local_devices", lambda backend=None: cpus if backend == "cpu" else list(gpus)),
             (jax, "device_put", on_cpu(jax.device_put)),
             (jax, "default_device", on_cpu(jax.default_device)),
             (jax.sharding, "make_single_device_sharding", on_cpu(jax.sharding.make_single_device_sharding)),
@@ -73,4 +75,4 @@ def installed(gpu):
             stack.enter_context(mock.patch.object(owner, name, value))
         verification.verification.cache_clear()
         stack.callback(verification.verification.cache_clear)
-        yield gpu
+        yield gpus[0]

@@ -17,6 +17,7 @@ from stand_in import StandIn, installed
 
 import uedas_jax as ue
 from uedas_jax.engine import backends, cell_groups, tilings, verification
+from uedas_jax.engine.parts import Work
 from uedas_jax.scheduler import tiles
 from uedas_jax.xla.threads import code
 
@@ -82,6 +83,14 @@ def test_a_short_job_leaves_the_gpu_alone_and_says_so(gpu, uedas, tmp_path, monk
     assert [machine["devices"] for machine in machines] == [runs.device]
 
 
+def test_the_first_runs_to_end_do_not_make_a_short_job_look_long():
+    """A script would wait at its end for the GPU's compiler."""
+    unseen = Work(running=np.zeros(1), seconds=0.01)
+    assert backends._least_seconds(unseen, runs=10**5, runs_left=10**5 - 1) == 0.01
+    seen = unseen._replace(running=np.array([999.0]))
+    assert backends._least_seconds(seen, runs=10**5, runs_left=10**5 - 1) == pytest.approx(1)
+
+
 def test_runs_go_to_the_gpu_and_stragglers_come_back_with_their_states(gpu, monkeypatch):
     legs, run = [], cell_groups.CellGroup.run
 
@@ -132,6 +141,35 @@ def test_a_failure_costs_one_warning_and_changes_no_run(gpu, event, after, only,
     assert (first.device.partition(" (")[0], first.backend, again.backend) == (device, backend, "xla")
     assert_right(first)
     assert_right(again)
+
+
+def test_the_cpu_does_not_interpret_the_kernel_of_a_gpu_that_has_failed(gpu):
+    fail(gpu, "run")
+    with one_warning("CUDA error"):
+        runs = ue.simulate(*CELL, 1000, record=FINAL, backend="kernel")
+    assert runs.backend == "xla"
+    assert_right(runs)
+
+
+def test_one_gpu_finishes_the_runs_of_another(gpu):
+    other = StandIn()
+    fail(other, "run", after=5)
+    with installed(gpu, other), one_warning("CUDA error"):
+        runs = ue.simulate(*CELL, 1000, record=FINAL, backend="xla")
+    assert runs.device == "2 × Stand-in and Stand-in"
+    assert_right(runs)
+
+
+def test_gpus_of_two_kinds_do_not_share_a_job(gpu):
+    other = StandIn(capability="7.0")
+    other.device_kind, other.before = "Older", lambda *_: pytest.fail("it was used")
+    with installed(gpu, other):
+        assert ue.simulate(*FLOATING, 1000, record=FINAL).device == "Stand-in"
+
+
+def test_the_check_of_a_gpu_needs_no_more_starts_than_the_runs_have(gpu):
+    cell = ue.CGA(12, initial=np.arange(40 * 9).reshape(40, 9) % 7 / 12), CELL[1]
+    assert_right(ue.simulate(*cell, 40, record=FINAL, devices=[gpu]), cell)
 
 
 def test_a_kernel_that_computes_wrongly_gives_no_run(gpu, monkeypatch):
@@ -209,11 +247,12 @@ def test_a_fitness_in_plain_python_stays_on_the_host(gpu):
 
 def test_a_user_can_insist_on_the_gpu(gpu, uedas):
     command = "run cga --n 9 --m 12 --runs 1000 --require-gpu --backend xla".split()
-    assert uedas(*command)[::2] == (0, "Ran on Stand-in.\n")
-    assert uedas(*command[:-2])[::2] == (0, "Ran on Stand-in.\n")
+    for status, _, notes in (uedas(*command), uedas(*command[:-2])):
+        assert status == 0 and notes.endswith("Ran on Stand-in.\n")
     fail(gpu, "run")
-    status, _, notes = uedas(*command)
-    assert status == 2 and "a GPU is required, but Stand-in failed" in notes
+    for _ in range(2):
+        status, _, notes = uedas(*command)
+        assert status == 2 and "a GPU is required, but Stand-in failed" in notes
 
 
 def test_insisting_on_a_gpu_that_is_not_there_is_an_error(uedas):

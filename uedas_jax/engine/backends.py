@@ -62,7 +62,10 @@ class Router:
         if not parts:
             return
         workers = worker_devices(self._devices)
-        on_cpu = workers[0].platform == "cpu" and self._backend != "kernel"
+        wanted = jax.local_devices() if self._devices is None else self._devices
+        has_no_gpu = wanted[0].platform == "cpu" and not startup.start()
+        self._interprets = self._backend == "kernel" and has_no_gpu  # too slow to take over a GPU's work
+        on_cpu = workers[0].platform == "cpu" and not self._interprets
         self._may_use_host = on_cpu or (
             self._backend == "auto" and self._devices is None and not is_required()
         )
@@ -90,14 +93,16 @@ class Router:
         lacking = kernel.obstacle(program, device) or (None if host else "cpu among JAX_PLATFORMS")
         if self._backend == "kernel" and lacking:
             raise InputError(f'backend "kernel" needs {lacking}; use "xla", which gives the same runs')
-        tries_kernel = self._backend != "xla" and not lacking and kernel.failed.isdisjoint(workers)
-        if _needs_host(program, device) or (device.platform == "cpu" and self._backend != "kernel"):
+        if device.platform == "cpu" and not self._interprets:
+            return self._on_host(journey, workers)
+        if _needs_host(program, device):
             if is_required():
                 raise InputError("a GPU is required, but plain Python and a TPU's doubles need the host")
             return self._on_host(journey, host_devices(workers))
         if program.is_floating or not host or self._backend == "xla":
             return journey.go(program, workers)
 
+        tries_kernel = not lacking and kernel.failed.isdisjoint(workers)
         width = program.tiling(device).best_width(-(-journey.runs // len(workers)))
         devices, insists = tuple(dict.fromkeys(workers)), self._backend == "kernel"
         check = verification(
@@ -109,15 +114,18 @@ class Router:
             return self._may_use_host and bits < MIN_BITS_A_CORE[check.backend]
 
         def accelerator_is_ready(work: Work) -> bool:
-            begun = journey.runs - journey.runs_left + work.running.sum()
-            expected = work.seconds * journey.runs / (begun or journey.runs)
-            if not is_too_few() and check.host_seconds + expected >= COMPILE_SECONDS:
+            least = _least_seconds(work, journey.runs, journey.runs_left)
+            if not is_too_few() and check.host_seconds + least >= COMPILE_SECONDS:
                 check.begin()
             return check.is_done and not is_too_few()
 
+        crowded_until = 0.0
+
         def only_stragglers_are_left(work: Work) -> bool:
-            journey.crowded_until = journey.crowded_until if is_too_few() else work.seconds
-            return work.seconds > journey.crowded_until + STRAGGLER_SECONDS
+            nonlocal crowded_until
+            if not is_too_few():
+                crowded_until = work.seconds
+            return work.seconds > crowded_until + STRAGGLER_SECONDS
 
         if is_too_few() or (self._may_use_host and not check.is_done):
             self._on_host(journey, host, until=accelerator_is_ready)
@@ -149,6 +157,12 @@ def _groups(parts: Parts, device: jax.Device) -> list[tuple[EdaProgram, Parts]]:
     return [(program, alike) for (program, *_), alike in groups.items()]
 
 
+def _least_seconds(work: Work, runs: int, runs_left: int) -> float:
+    """For the whole batch. Until the tiles have been looked at, it is unknown how many runs have begun."""
+    running = work.running.sum()
+    return work.seconds * runs / (runs - runs_left + running) if running else work.seconds
+
+
 def _batch_of(program: EdaProgram, parts: Parts) -> Batch:
     return CellGroup(program, parts, Sink()).batch
 
@@ -175,7 +189,7 @@ class _Journey(Relay):
         return program_for(self.first.cell, self.first.record, device)
 
     def go(self, program: EdaProgram, devices: Devices, until: Until = None) -> None:
-        self.stop, self._until, self.work, self.crowded_until = threading.Event(), until, Work(), 0.0
+        self.stop, self._until, self.work = threading.Event(), until, Work()
         left = {}
         for index, part in self._parts.items():
             edges = np.flatnonzero(np.diff(self._is_done[index], prepend=False, append=False))

@@ -89,7 +89,8 @@ verification = functools.lru_cache(maxsize=128)(Verification)
 def _shortened(part: Part, width: int) -> Part:
     """As many short runs as one tile holds and one core repeats in a moment."""
     bits = part.cell.sampled_bits
-    runs = max(min(width, _CHECKED_RUNS, _CHECKED_BITS // bits), 1)
+    known = int(part.runs[-1, 1])  # later runs may lack their `initial`
+    runs = max(min(width, known, _CHECKED_RUNS, _CHECKED_BITS // bits), 1)
     budget = max(min(_CHECKED_ITERATIONS, _CHECKED_BITS // (runs * bits)), 2) * part.cell.samples
     return Part.whole(
         dataclasses.replace(part.cell, runs=runs, first_run=0, max_evaluations=budget), part.record

@@ -28,7 +28,7 @@ def is_required() -> bool:
 
 
 def worker_devices(devices: Devices = None) -> list[jax.Device]:
-    """The device of each worker thread: one for an accelerator that still works, or else one a core."""
+    """The device of each worker thread: one for each working accelerator of one kind, or else one a core."""
     fault = startup.start()
     chosen = list(jax.local_devices() if devices is None else devices)
     if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
@@ -40,7 +40,11 @@ def worker_devices(devices: Devices = None) -> list[jax.Device]:
             raise InputError(f"a GPU is required, but {fault or 'JAX finds none'}; see `uedas devices`")
         if fault:
             _warn_of_start(fault)
-    chosen = [device for device in chosen if _memory_left.get(device) != 0] or _host()
+    working = [device for device in chosen if _memory_left.get(device) != 0]
+    if not working and is_required():
+        raise InputError(f"a GPU is required, but {chosen[0].device_kind} failed earlier in this process")
+    # Another kind would round otherwise, and Mosaic may abort on it.
+    chosen = [device for device in working if device.device_kind == working[0].device_kind] or _host()
     if chosen[0].platform != "cpu":
         return chosen
     return [chosen[i % len(chosen)] for i in range(max(core_count(), len(chosen)))]

@@ -95,9 +95,9 @@ def solve_graphs(
             calls_before = calls.copy()
             columns = _solve_batch(cell, first, count, devices, halt, lambda done, total: tick())
             if not halt.is_set():  # or else the cuts are not final
-                # The host has a share in an accelerator's work.
-                places = sorted(calls - calls_before, key=lambda place: place.kind == "cpu")
-                place = places[0] if places else place_of(host_devices(devices))
+                place = place_of(devices)  # as it is now, since a batch begins again after a failure
+                if calls[place] == calls_before[place]:
+                    place = place_of(host_devices(devices))
                 yield first + np.arange(count), columns, place
             first, most = first + count, int(count * _BATCH_SECONDS / (time.monotonic() - start + 1e-3))
 
