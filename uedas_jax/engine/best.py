@@ -16,6 +16,7 @@ from uedas_jax.engine.run_functions import Moment
 from uedas_jax.engine.series import Series, clock_if, completed, slots_first
 from uedas_jax.engine.step import EPOCH, Iteration
 from uedas_jax.numerics.bits import Layout, from_words
+from uedas_jax.problems.base import Problem
 from uedas_jax.problems.scoring import Samples, at_least, lowest_score
 from uedas_jax.results.record import Record
 
