@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from uedas_jax.numerics.bits import Layout, group_count
 from uedas_jax.numerics.sampling import RandomStream, Thresholds, Use, draw_samples
 from uedas_jax.problems.scoring import FEW_DIGITS, Samples, at_least, lowest_score
 
+_FEW_ROWS = 16
 _MAX_SCANNED = 64  # up to here, passing over every row beats fetching the right one for each run
 
 
@@ -185,6 +187,8 @@ def _worst_place(stream: RandomStream, child: jax.Array, parents: jax.Array) -> 
 def _totals(layout: Layout, flags: jax.Array) -> jax.Array:
     """The running sums of [rows, slots]."""
     index, kind = layout.sample_index(len(flags)), layout.integer_type(len(flags))
+    if flags.shape[-1] == 1 and len(flags) <= _FEW_ROWS and layout.on_cpu:  # these stay in registers
+        return jnp.stack(list(itertools.accumulate(flags.astype(np.int32))))
     if len(flags) > 32:
         return layout.keep(lax.associative_scan(jnp.add, flags.astype(kind)))
     word = layout.keep(layout.over_samples("add", flags.astype(np.int32) << index))
