@@ -1,7 +1,7 @@
 """The r-valued cGA beside vectorised C, on the same cores: python benchmarks/values.py [--avx2] [--quick]
 
-Both run on GOneMax until they sample the optimum. The unit is the locus update a second: n × the iterations
-that runs took, over the whole warm call. Arguments such as 141,5 give other n and r.
+Both run on GOneMax until they sample the optimum or end their budget. The unit is the locus update a second:
+n × the iterations that runs took, over the whole warm call. An argument such as 141,5 gives n and r.
 """
 
 import math
@@ -12,16 +12,16 @@ from timing import cap_at_avx2, compile_c, geometric_mean, machine, print_header
 import uedas_jax as ue
 from uedas_jax.scheduler.cores import core_count
 
-SIZES = [(n, r) for n in (37, 141, 370, 950) for r in (3, 6, 11, 16)]
+SIZES = [(n, r) for n in (37, 141, 370, 950) for r in (3, 7, 16)]
 
 
 def compare(n, r, yardstick, seconds, repeats):
     """The best rate of each side. They take turns, so that a busy spell on the machine slows both."""
     m = r * round(0.5 * r * math.sqrt(n) * math.log(n))  # most runs succeed
-    # C cannot tell that a run has converged elsewhere, so the budget keeps such runs short.
-    budget = round(4 * m * math.sqrt(n))
-    trial = yardstick(n, r, m, budget, core_count())
-    runs = core_count() * math.ceil(seconds / trial["seconds"])
+    # C cannot tell that a run has converged elsewhere, and a whole run of the largest size takes seconds.
+    budget = min(round(4 * m * math.sqrt(n)), 4_000_000 // n)
+    trial = yardstick(n, r, m, budget, 8 * core_count())
+    runs = math.ceil(trial["runs"] * seconds / trial["seconds"])
 
     def simulate():
         return ue.simulate(
@@ -33,7 +33,7 @@ def compare(n, r, yardstick, seconds, repeats):
     for _ in range(repeats):
         results, taken = timed(simulate)
         ours.append(n * results.iterations.sum() / taken)
-        theirs.append(yardstick(n, r, m, budget, runs)["locus_updates_per_second"])
+        theirs.append(yardstick(n, r, m, budget, max(runs // 3, 8))["locus_updates_per_second"])
     return f"n = {n}, r = {r}, m = {m}", runs, max(ours), max(theirs), max(ours) / max(theirs)
 
 

@@ -105,19 +105,21 @@ def within_borders(stream: RandomStream, tails: Array, lower: Array) -> Array:
     """Clamp each frequency, and scale what exceeds `lower` so that the variable's frequencies sum to 1."""
     layout = stream.layout
     room = layout.keep(ONE - layout.values * lower)
-
-    def add_excess(above: tuple[Array, Array], tail: Array) -> tuple[tuple[Array, Array], Array]:
-        excess = above[1] + jnp.clip(tail - above[0] - lower, 0, room)
-        return (tail, excess), excess
-
-    nothing = jnp.zeros_like(tails[0])
-    above, excess = lax.scan(add_excess, (nothing, nothing), layout.keep(tails), reverse=True)
-    total = layout.keep(add_excess(above, nothing + ONE)[1])  # between the room and twice that
+    tails = layout.keep(tails)
+    excess, reach = layout.keep(jnp.clip(tails - _lowered(tails, 1) - lower, 0, room)), 1
+    while reach < len(excess):  # sum it from each value up
+        excess, reach = layout.keep(excess + _lowered(excess, reach)), 2 * reach
+    total = layout.keep(excess[0] + jnp.clip(ONE - tails[0] - lower, 0, room))  # from the room to twice that
     rounding = layout.keep(stream.rounding()[1][0].astype(_U) << 2)
     surplus = layout.keep(_quotient((total - room).astype(_U), total.astype(_U), rounding * LATTICE))
     excess -= _rounded_product(excess.astype(_U), surplus, rounding).astype(np.int32)
     floors = (layout.values - 1 - layout.place_index()) * lower
     return jnp.where(layout.is_real(), floors + jnp.minimum(excess, room), 0)
+
+
+def _lowered(per_locus: Array, places: int) -> Array:
+    """What lies so many places higher, or else zero."""
+    return jnp.pad(per_locus[places:], [(0, places), (0, 0), (0, 0)])
 
 
 def _rounded_product(first: Array, second: Array, rounding: Array) -> Array:
