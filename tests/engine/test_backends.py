@@ -233,6 +233,15 @@ def test_other_jobs_end_on_the_host(gpu, job, event, after):
     assert np.array_equal(found, job(graph, devices=jax.devices("cpu")))
 
 
+def test_graphs_that_are_solved_again_on_the_host_are_credited_to_it(gpu, tmp_path):
+    study = {"runs": 1, "graphs": {"n": 12, "p": 0.5}, "method": {"name": "1bgsc", "replicas": 40}}
+    fail(gpu, "run", after=2)
+    with one_warning("CUDA error"):
+        ue.sweep(study, tmp_path)
+    machines = json.loads((tmp_path / "manifest.json").read_text())["machines"]
+    assert [machine["kind"] for machine in machines] == ["cpu"]
+
+
 def test_a_graph_that_is_too_large_for_the_gpu_is_solved_on_the_host(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "memory", 100)
     with one_warning("this graph needs"):
