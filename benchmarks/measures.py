@@ -9,8 +9,8 @@ from timing import machine, print_header, print_row, timed
 import uedas_jax as ue
 
 SIZES = (30, 100, 1000)
-BITS = 4 * 10**9  # sampled in one timed call
-REPEATS = 5
+BITS = 3 * 10**9  # sampled in one timed call
+REPEATS = 15
 
 
 def potential(run):

@@ -101,6 +101,12 @@ def test_run_k_starts_from_row_k(algorithm):
     assert np.array_equal(call(rows, runs=RUNS - 7, first_run=7).frequencies, runs.frequencies[7:])
 
 
+def test_the_kernel_takes_starts_and_a_target():
+    algorithm = ue.CGA(12, initial=np.random.default_rng(0).integers(0, 13, (9, N)) / 12)
+    call = functools.partial(ue.simulate, algorithm, ue.OneMax(N), 9, target=9, max_evaluations=60)
+    assert np.array_equal(call(backend="kernel").evaluations, call().evaluations)
+
+
 def test_drift_at_given_states_is_the_exact_one():
     """With one bit the winner has the 1 whenever the samples differ."""
     states = np.repeat([0.1, 0.5, 0.8], 5000)

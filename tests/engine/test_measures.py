@@ -1,6 +1,7 @@
 """Measures and events, against fully recorded runs and exact chains."""
 
 import functools
+import pickle
 from dataclasses import dataclass
 
 import jax
@@ -228,6 +229,7 @@ def test_a_changed_global_is_seen_by_the_next_call():
     for scale[0] in (1, 3):
         runs = ue.simulate(ue.CGA(12), ue.OneMax(N), 9, record=record)
         assert np.array_equal(runs.measures["own"], scale * runs.iterations)
+    assert pickle.loads(pickle.dumps(runs)).summary() == runs.summary()
 
 
 def measuring(function, algorithm=None, runs=10, **options):

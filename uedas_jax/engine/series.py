@@ -52,14 +52,19 @@ class Series(NamedTuple):
             return series.next_clock(clocks) == now
 
         def append(series: Series) -> Series:
-            due, rows = lax.optimization_barrier(is_due(series)), series.buffer.rows
-            # One index is much faster than two.
-            slot = np.arange(slots, dtype=np.uint32)
-            places = jnp.where(due, length * slot + series.filled.astype(np.uint32), length * slots + slot)
-            flat = rows.reshape(-1, *rows.shape[2:]).at[places]
-            rows = flat.set(slots_first(value(series.filled)), mode="drop", unique_indices=True).reshape(
-                rows.shape
-            )
+            due, rows = is_due(series), series.buffer.rows
+            slot, values = np.arange(slots, dtype=np.uint32), slots_first(value(series.filled))
+            if rows.ndim == 2:  # for single numbers, one index is much faster than two
+                due = lax.optimization_barrier(due)
+                places = jnp.where(
+                    due, length * slot + series.filled.astype(np.uint32), length * slots + slot
+                )
+                rows = (
+                    rows.ravel().at[places].set(values, mode="drop", unique_indices=True).reshape(slots, -1)
+                )
+            else:
+                place = rows.at[slot.astype(np.int32), jnp.where(due, series.filled, length)]
+                rows = place.set(values, mode="drop", unique_indices=True)
             return Series(RecordBuffer(rows), series.filled + due.astype(np.int32))
 
         if at_once is not None:

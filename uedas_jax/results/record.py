@@ -1,6 +1,7 @@
 """What a user may ask to have recorded. `engine/recorders.py` has what does it."""
 
 import math
+import pickle
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -51,9 +52,19 @@ class Measure:
         when = f"at={reprlib.repr(self.at)}" if self.at else f"over={self.over!r}"
         return f"Measure({title_of(self.function)}, {when})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Results hold their `Record`, and `pickle` itself refuses a lambda."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self.function), self.at, self.over)
+
     def description(self, function: str, shape: Sequence[int]) -> dict[str, Any]:
         """As a store has it, given the function's name and the shape of its value."""
         return {"function": function, "at": list(self.at), "over": self.over, "shape": list(shape)}
+
+
+def _unpickled(function: bytes, at: Sequence[int], over: str) -> Measure:
+    return Measure(pickle.loads(function), at=at, over=over)
 
 
 class BuiltIn(NamedTuple):
