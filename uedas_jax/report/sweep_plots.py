@@ -183,7 +183,7 @@ def draw_needed(needed: pd.DataFrame, log: str | None = None, ax: Ax = None, lab
     for axes, (parameter, panel) in zip(grid, needed.groupby("parameter", sort=False), strict=True):
         points = dict(iter(panel.groupby("series", sort=False)))
         texts = {label: [names[label]] for label in points}
-        band = "from surely too bold to surely enough (95%)"
+        band = "up to sizes whose 95% interval excludes the target"
         keys = _draw(axes, points, texts, panels.colours(list(points), names, ax), band)
         panels.log_scale(axes, panels.logarithmic(log, "xy"))
         panels.finish(axes, "", "n", f"{parameter} for {100 * panel.target.iloc[0]:g}% success", keys)
