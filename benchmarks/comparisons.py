@@ -69,7 +69,8 @@ CASES = {
 
 
 def least_time(call):
-    return min((timed(call) for _ in range(2)), key=lambda pair: pair[1])
+    """Of three, since a new size may begin on a shared program before it compiles its own."""
+    return min((timed(call) for _ in range(3)), key=lambda pair: pair[1])
 
 
 def compare(name, n, runs, scale):
