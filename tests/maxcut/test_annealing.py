@@ -1,7 +1,6 @@
 """The annealer's noise, its use of cores and devices, and the graphs that are hard for it."""
 
 import threading
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from significance import LEVEL
+from stand_in import StandIn
 
 import uedas_jax as ue
 from uedas_jax.graphs.products import Lists, SparseMatrix
@@ -138,9 +138,10 @@ def test_a_dense_graph_is_annealed_as_well_as_by_floating_point():
         sequential.SequentialAnnealer(graph, 32, CPU),
         synchronous.SynchronousSolver(synchronous.Annealing(), graph, 32, CPU),
     )
-    whole, floating = (
-        np.concatenate([each.sides for each in solver.run(a_round(100))]) for solver in solvers
-    )
+    found = [], []
+    for solver, own in zip(solvers, found, strict=True):
+        solver.run(a_round(100), own.append)
+    whole, floating = (np.concatenate([each.sides for each in own]) for own in found)
     balanced = graph.total_weight * 300 / 599
     assert graph.cut(whole).mean() - balanced > 0.98 * (graph.cut(floating).mean() - balanced)
     assert best_moves(graph, whole).max() < 1e-3
@@ -161,11 +162,10 @@ def test_a_halt_cuts_the_finish_short(monkeypatch):
 
 def test_an_accelerators_tile_fits_its_memory():
     def width(gibibytes):
-        gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": gibibytes * 2**30})
-        return synchronous._tile_width(8_000_000, matrix, gpu)
+        return synchronous._tile_width(8_000_000, matrix, StandIn(gibibytes * 2**30))
 
     table = np.broadcast_to(np.float32(0), (8_000_000, 4))
     matrix = SparseMatrix(Lists(table, table), ())
     assert [width(size) for size in (4, 16, 80, 1000)] == [1, 4, 16, 128]
-    with pytest.raises(ue.InputError, match="JAX_PLATFORMS=cpu"):
+    with pytest.raises(devices.DeviceFailure, match="out of memory"):
         width(1)
