@@ -29,13 +29,16 @@ def empty_curves(program: "EdaProgram", state: "State", shared: "Shared") -> tup
 
 def in_legs(program: "EdaProgram", state: "State", shared: "Shared", steps: int | Array) -> "State":
     if isinstance(steps, int):  # an accelerator would wait for the host to learn the length of a leg
-        length = max(each for each in range(1, steps + 1) if program.stride % each == 0)
+        # A loop within a loop is no CUDA graph, so there are two legs at most, or else single steps.
+        length = max(
+            (each for each in range(steps // 3 + 1, steps + 1) if program.stride % each == 0), default=1
+        )
 
         def fixed_leg(_: Array, state: "State") -> "State":
             state, ahead = at_checkpoints(program, state, shared)
             return program.leg(state, shared, length, ahead)
 
-        return lax.fori_loop(0, steps // length, fixed_leg, state)
+        return lax.fori_loop(0, steps // length, fixed_leg, state, unroll=length > 1)
 
     def best_leg(carry: tuple["State", Array, Array]) -> tuple["State", Array, Array]:
         state, left, _ = carry

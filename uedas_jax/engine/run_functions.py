@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 SCALE = "frequency scale"  # among a job's numbers, unless it is ONE
 _RANDOMNESS = "Make it a function of the run alone."
-_BATCH_NUMBERS = {True: 2**15, False: 2**21}  # on a CPU, and on an accelerator
+_BATCH_NUMBERS = 2**15
 _LEAST_NUMBERS = 128  # that a run counts for in a batch
 
 
@@ -113,11 +113,11 @@ class Reading:
         return self._applied(moment.rule, moment.layout, self._inputs(moment, seen, earlier))
 
     def in_fixed_batches(self, moment: Moment, seen: Seen, earlier: jax.Array) -> jax.Array:
-        """The same, but rounded alike in tiles of every width."""
-        if not self.is_floating:
+        """The same, but rounded alike in a CPU's tiles of every width."""
+        if not (self.is_floating and moment.layout.on_cpu):
             return self.of_tile(moment, seen, earlier)
         layout, slots = moment.layout, len(moment.clock)
-        fitting = _BATCH_NUMBERS[layout.on_cpu] // max(self.size, layout.n, _LEAST_NUMBERS)
+        fitting = _BATCH_NUMBERS // max(self.size, layout.n, _LEAST_NUMBERS)
         size = 1 << max(fitting, 1).bit_length() - 1
 
         def padded(values: jax.Array) -> jax.Array:
