@@ -6,6 +6,7 @@ n × the iterations that runs took, over the whole warm call. An argument such a
 
 import math
 import sys
+import warnings
 
 from timing import cap_at_avx2, compile_c, geometric_mean, machine, print_header, print_row, timed
 
@@ -41,6 +42,7 @@ def main(arguments):
     if "--avx2" in arguments:
         cap_at_avx2()
     print(machine())
+    warnings.simplefilter("ignore", ue.CutOffWarning)
     yardstick, quick = compile_c("rcga"), "--quick" in arguments
     sizes = [tuple(map(int, argument.split(","))) for argument in arguments if "," in argument] or SIZES
     print_header("case", "runs", "engine", "rcga.c", "ratio")
