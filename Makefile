@@ -26,7 +26,7 @@ with_accelerator = $1$(if $(ACCELERATOR),$(comma)$(ACCELERATOR))
 figures: $(VENV)/.base
 	$(BIN)/uedas reproduce --out figures
 	for name in bound_gaps finite_population; do $(BIN)/python experiments/$$name.py || exit; done
-	for name in noise_and_jump runtime_against_k potential_drift learned_chain; do \
+	for name in noise_and_jump runtime_against_k potential_drift learned_chain values_and_drift; do \
 		$(BIN)/python experiments/$$name.py figures/$$name || exit; done
 	sweep=$$(mktemp -d) && $(BIN)/uedas sweep experiments/needed_m.toml --out $$sweep \
 		&& $(BIN)/uedas plot $$sweep --kind needed --out figures/needed_m.png && rm -r $$sweep
@@ -47,8 +47,8 @@ test-all:
 	PYENV_VERSION=3.13 $(MAKE) test VENV=.venv-newest PYTHON=python3.13 JAX=
 
 benchmark: $(VENV)/.benchmark
-	$(BIN)/python benchmarks/eda.py --avx2
-	for name in eda host own_code measures flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in eda values; do $(BIN)/python benchmarks/$$name.py --avx2 || exit; done
+	for name in eda values host own_code measures flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no GPU. CHECK="9.0 umda" restricts it.
 gpu-check: gpu-check-oldest gpu-check-newest
