@@ -164,7 +164,7 @@ def test_seeded_random_numbers_are_constants():
     ("mistake", "message"),
     [
         (lambda: ue.Custom(lambda x, key: x.sum(), 3, optimum=3, key="sample"), "is_optimal="),
-        (lambda: ue.Custom(lambda x, key: x.sum(), 3, key="run"), "sample, iteration"),
+        (lambda: ue.Custom(lambda x, key: x.sum(), 3, key="generation"), "sample, iteration, run"),
         (lambda: ue.Custom(lambda x, key: x.sum(), 3, key="sample").evaluate([1, 1, 1]), "only be simulated"),
         (lambda: ue.Custom(lambda x: x.sum(), 3, is_optimal=lambda x: x == 1), "is_optimal must return one"),
         (lambda: ue.Custom(lambda x: int(x.sum()), 3), "python=True"),

@@ -27,6 +27,7 @@ _BITS_A_SECOND = 4e9
 _TRACED_PENALTY = 1.3  # of a shared program at its capacity
 _MOST_PADDING = 5  # of the largest cells on a program, which bounds its memory
 _HEADROOMS = (16, 8, 4, 2, 1)  # for calls that may follow
+_ROOMY_N = 2048  # beyond this, a wrong guess of the work would make much headroom dear
 _PROGRAMS_AHEAD = 8
 _UNBOUNDED = ("k", "selected")  # sizes that shape no array
 _LARGEST = {"n": MAX_BITS} | dict.fromkeys(("samples", "offspring", "parents"), MAX_TRACED_TOTAL - 1)
@@ -166,7 +167,7 @@ def _capacities_for(shapes: list[_Shape], is_lone: bool = False) -> dict[EdaProg
 
 
 def _with_headroom(shape: _Shape, allowed: float) -> Sizes:
-    for factor in _HEADROOMS:
+    for factor in (factor for factor in _HEADROOMS if factor <= 2 or factor * shape.sizes["n"] <= _ROOMY_N):
         factors = {name: factor if name in ("n", "edges") else min(factor, 4) for name in shape.sizes}
         capacity = _rounded({name: size * factors[name] for name, size in shape.sizes.items()})
         if shape.waste(capacity) < allowed:
