@@ -44,7 +44,10 @@ def simulate(algorithm, fitness, n, r, runs, iterations, border=0.0, sigma=0.0):
 
 def cga_chain(fitness, n, r, m, until_sampled=False):
     """The probability of success and the mean iterations, until it converges or also samples the optimum."""
-    rows = np.array([row for row in itertools.product(range(m + 1), repeat=r) if sum(row) == m])
+    rows = np.unique(
+        [np.bincount(urn, minlength=r) for urn in itertools.combinations_with_replacement(range(r), m)],
+        axis=0,
+    )
     states = np.array(list(itertools.product(rows, repeat=n)))
     digits = (m + 1) ** np.arange(n * r)[::-1].reshape(n, r)
     codes, variables = (states * digits).sum((1, 2)), np.arange(n)

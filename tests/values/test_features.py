@@ -93,7 +93,7 @@ def test_a_run_is_the_same_alone_and_among_other_sizes(algorithm):
 @pytest.mark.parametrize(
     ("algorithm", "problem", "record", "stop", "threads"),
     [
-        (ue.CGA(3), ue.GOneMax(2, values=3), FINAL, "converged", 1),
+        (ue.CGA(7), ue.GOneMax(1, values=7), FINAL, "converged", 1),
         (ue.CGA(3.5, border="1/n"), ue.LeadingOnes(14, values=3), BEST, "optimum", 2),
         (ue.UMDA(2, 3, border=0.1), ue.GaussianNoise(ue.OneMax(7, values=50), 1), FINAL, "budget", 8),
     ],

@@ -36,6 +36,12 @@ def test_the_cga_follows_its_exact_chain(name, n, r, sizes, stop):
         assert_mean(runs.iterations, iterations)
 
 
+def test_a_run_converges_when_all_values_are_settled_and_not_just_the_highest():
+    runs = ue.simulate(ue.CGA(7), ue.Flat(1, values=7), 100_000, record=FINAL)
+    assert_mean(runs.iterations, plain_values.cga_chain(FITNESS["Flat"], 1, 7, 7)[1])
+    assert (runs.final_frequencies.max(-1) == 1).all()
+
+
 @pytest.mark.parametrize(
     ("algorithm", "reference", "name", "r", "border", "sigma"),
     [

@@ -20,7 +20,7 @@ from uedas_jax.deferred import Array
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.sampling import RandomStream
-from uedas_jax.numerics.values import describe_values, within_borders
+from uedas_jax.numerics.values import FEW_VALUES, describe_values, within_borders
 from uedas_jax.problems.scoring import Data, Samples, Scorer
 from uedas_jax.results.margins import DOUBTFUL, DOUBTFUL_OPTIMUM
 
@@ -133,9 +133,15 @@ class Stepper:
 
         status, evaluated = run.stop, affordable
         if self.stops_converged:
-            status = jnp.where(
-                self._has_converged(layout, frequencies, numbers), StopCode.CONVERGED.value, status
-            )
+            is_many = layout.on_cpu and layout.values > FEW_VALUES
+            has_converged = self._has_converged(layout, frequencies[-1:] if is_many else frequencies, numbers)
+            if is_many:  # the other values matter only once the highest is settled
+                has_converged = jax.lax.cond(
+                    (has_converged & live).any(),
+                    lambda: self._has_converged(layout, frequencies, numbers),
+                    lambda: jnp.zeros_like(live),
+                )
+            status = jnp.where(has_converged, StopCode.CONVERGED.value, status)
         if self.seeks_optimum:
             verdicts = self.scorer.is_optimal(samples)
             first = _first(layout, verdicts.astype(bool))

@@ -19,6 +19,7 @@ from uedas_jax.numerics.sampling import LATTICE, RandomStream, Use
 
 MAX_VALUES = 256  # a word is a byte
 MAX_LOCI = 2**23  # n (r − 1); the lower border of "1/n" is then still a hundred units of fixed point
+FEW_VALUES = 6  # up to here a pass over the frequencies costs a CPU less than avoiding it
 
 _U = np.uint32
 _MAX_PAIRED_VALUES = 16  # up to here two samples share a random word, as docs/random-numbers.md explains
@@ -66,7 +67,15 @@ def draw_values(stream: RandomStream, count: int, tails: Array, scale: Array | N
     words *= jnp.where(is_second, LATTICE, _U(1))
     uniform = words >> 2 if scale is None else high_product(words, scale.astype(_U))
     uniform = _flat(layout, uniform.astype(tails.dtype)).reshape(-1, *tails.shape[1:])[:count]
-    values = layout.over_samples("add", (uniform < tails[:, None]).astype(layout.integer_type(layout.values)))
+    if layout.on_cpu and count == 2 and layout.values > FEW_VALUES:  # one pass serves both, a byte each
+        first, second = (layout.over_samples("add", (own < tails).astype(np.uint16)) for own in uniform)
+        values = layout.keep(first + (second << 8)) >> 8 * layout.spread(layout.sample_index(2)).astype(
+            np.uint16
+        )
+    else:
+        values = layout.over_samples(
+            "add", (uniform < tails[:, None]).astype(layout.integer_type(layout.values))
+        )
     return layout.keep(values.astype(np.uint8))
 
 
