@@ -55,6 +55,12 @@ def test_a_loop_over_n_compiles_twice(compilations):
     assert len(compilations) == 2
 
 
+def test_a_call_that_is_repeated_gets_its_own_program(programs):
+    for n in (20, 40, 40, 60):
+        ue.simulate(ue.MMAS(0.5), ue.LeadingOnes(n), 100, max_evaluations=100)
+    assert [bool(program.capacity) for program in programs] == [False, True, False, True]
+
+
 def test_the_stages_of_restarts_share_programs_and_batches(compilations, programs):
     cells = [
         ue.Cell(

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import jax
 
+from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.engine.eda_program import EdaProgram
 from uedas_jax.engine.forecasts import outline_of
 from uedas_jax.engine.jobs import program_for, sizes_of
 from uedas_jax.engine.parts import Part, Parts
 from uedas_jax.numerics.bits import GROUP, Sizes
 from uedas_jax.numerics.fixed_point import MAX_TRACED_TOTAL
-from uedas_jax.problems.base import MAX_BITS
+from uedas_jax.problems.base import MAX_BITS, Problem
 from uedas_jax.results import ranges
 
 # Times are in seconds of one core.
@@ -40,6 +41,7 @@ class _Family:
     capacities: list[Sizes] = field(default_factory=list)  # that have been used
     own_programs: set[EdaProgram] = field(default_factory=set)
     wasted: dict[EdaProgram, float] = field(default_factory=dict)  # by cells that lack this own program
+    last_asked: tuple[Algorithm, Problem] | None = None  # of the last call, if that was for one size
 
 
 families: dict[EdaProgram, _Family] = collections.defaultdict(_Family)
@@ -77,7 +79,11 @@ class Plan:
         for shape in self._shapes.values():
             self._waiting[shape.family].append(shape)
         self._capacities: dict[EdaProgram, Sizes | None] = {}
-        for shapes in self._waiting.values():
+        for family, shapes in self._waiting.items():
+            asked = (shapes[0].part.cell.algorithm, shapes[0].part.cell.problem) if len(shapes) == 1 else None
+            if asked and asked == family.last_asked:  # as in a loop over seeds, which may go on for long
+                family.own_programs.add(shapes[0].own)
+            family.last_asked = asked
             self._capacities |= _capacities_for(shapes, is_lone=len(shapes) == 1)
         self._slowness = dict.fromkeys(self._waiting, 1.0)  # the factor on the guesses that the plan assumes
         self._looked_at, self._first_uses = 0, dict[EdaProgram, int]()
