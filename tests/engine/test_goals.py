@@ -101,6 +101,51 @@ def test_run_k_starts_from_row_k(algorithm):
     assert np.array_equal(call(rows, runs=RUNS - 7, first_run=7).frequencies, runs.frequencies[7:])
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["0.5,1\n0,0.25", "0,5;1\r\n;\r\n0;0,25;\r\n", ".5\t1\n\n0\t.25", '# p, q\n5e-1  1\n"0" 0.25\n'],
+)
+def test_starts_are_read_as_they_are_saved(text, tmp_path):
+    (path := tmp_path / "starts.csv").write_text(text)
+    assert np.array(ue.CGA(4, initial=path).initial).tolist() == [[0.5, 1], [0, 0.25]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,1\n0.5,0.25", "line 1 .* counts the columns"),
+        ("0,0.5\n1,0.5\n2,0.5", "without its index"),
+        ("p,q\n0.5,0.25", "line 1 .* has 'p'"),
+        ("0.5,0.25\n#N/A,1\n1,1", "line 2 .* has '#N/A'"),
+        ("0.5,0.25\n\n1", "line 3 .* has 1 numbers"),
+        ("\n", "no frequencies"),
+    ],
+)
+def test_what_is_no_start_is_neither_read_as_one_nor_skipped(text, message, tmp_path):
+    (path := tmp_path / "starts.csv").write_text(text)
+    with pytest.raises(ue.InputError, match=message):
+        ue.CGA(4, initial=path)
+
+
+def test_rounded_weights_reach_the_target_that_the_given_ones_do():
+    algorithm = ue.CGA(2, initial=[[1, 1, 0], [1, 1, 1], [1, 0, 0]])
+    for target, success in (2 / 3, [True, True, False]), (1, [False, True, False]):
+        assert ue.simulate(algorithm, ue.Linear([1 / 3] * 3), 3, target=target).success.tolist() == success
+
+
+def test_a_measure_reads_the_true_fitness_of_samples_that_plain_python_was_spared():
+    calls = []
+    problem = ue.GaussianNoise(ue.Custom(lambda x: calls.append(x) or x.sum(), 4, python=True), 0.5)
+    call = functools.partial(ue.simulate, ue.UMDA(2, 6), problem, 12, target=4, max_evaluations=8)
+    measures = {"x": ue.Measure(lambda run: run.x), "f": ue.Measure(lambda run: run.fitness)}
+    runs = call(record=ue.Record(measures=measures | {"again": measures["f"]}, final_frequencies=True))
+    assert set(runs.stop_reason) >= {"optimum", "budget"} and len(calls) == 6 * runs.iterations.sum()
+    assert np.array_equal(runs.measures["f"], runs.measures["x"].sum(-1))
+    assert np.array_equal(
+        runs.final_frequencies, call(record=ue.Record(final_frequencies=True)).final_frequencies
+    )
+
+
 def test_the_kernel_takes_starts_and_a_target():
     algorithm = ue.CGA(12, initial=np.random.default_rng(0).integers(0, 13, (9, N)) / 12)
     call = functools.partial(ue.simulate, algorithm, ue.OneMax(N), 9, target=9, max_evaluations=60)
@@ -123,13 +168,17 @@ def test_drift_at_given_states_is_the_exact_one():
     [
         (lambda: ue.simulate(BORDERED, ue.OneMax(N), target=N + 1), "above the optimum 11"),
         (lambda: ue.simulate(BORDERED, ue.OneMax(N), target="9"), "target must be a finite number"),
+        (
+            lambda: ue.simulate(BORDERED, ue.BinVal(1024), stop_when=lambda run: run.fitness[0] > 9),
+            "a double",
+        ),
         (lambda: ue.Custom(matches, N, key="run").evaluate(np.ones(N)), "no fixed values"),
         (lambda: ue.simulate(ue.CGA(4, initial=np.ones((5, N))), ue.OneMax(N), 6), "5 rows, but run 5"),
         (lambda: ue.simulate(ue.CGA(4, initial=np.ones((5, 3))), ue.OneMax(N), 5), "3 frequencies, but"),
         (lambda: ue.CGA(4, initial=[[0.5, 0.5], [0.5]]), "a row for each run"),
         (lambda: ue.CGA(4, initial=[[0.5], [np.nan]]), "between 0 and 1, not nan"),
         (lambda: ue.CGA(4, initial=[[0.5], [0.3]]), "must be whole"),
-        (lambda: ue.CGA(4, initial="absent.csv"), "absent.csv not found"),
+        (lambda: ue.CGA(4, initial="absent.csv"), "absent.csv: No such file"),
         (lambda: ue.exact(ue.CGA(4, initial=[[0.5], [0.25]]), ue.OneMax(1)), "for one start"),
     ],
 )

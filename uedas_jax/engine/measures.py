@@ -40,7 +40,8 @@ class _Measured(Recorder):
 
     def _seen(self, iteration: Iteration) -> Seen:
         samples, reads = iteration.samples, self.reading.reads
-        return Seen(samples.words if "x" in reads else None, samples.score if "fitness" in reads else None)
+        score = samples.scorer.whole_score(samples, iteration.evaluated) if "fitness" in reads else None
+        return Seen(samples.words if "x" in reads else None, score)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -230,7 +231,8 @@ class Traceable:
             )
         method, reads = self._traces[form]
         scale = tuple(fitness_scale(problem).values()) if "fitness" in reads else ()
-        if not all(map(math.isfinite, scale)):
+        overflows = (problem.score_digits or 0) * problem.scorer.digit_bits >= sys.float_info.max_exp
+        if "fitness" in reads and (overflows or not all(map(math.isfinite, scale))):
             raise InputError(f"{self.what} reads run.fitness, which on this problem is beyond a double")
         return Reading(method, reads, cell.algorithm.frequency_scale != ONE, problem.scorer.digit_bits, scale)
 

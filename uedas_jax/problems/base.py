@@ -37,6 +37,7 @@ class Problem:
     data: Data
     unit: Fraction = Fraction(1)  # fitness is unit × (score + offset)
     offset: int = 0
+    rounding: Fraction = Fraction(0)  # by which rounded weights may move a fitness
     score_digits: int | None = None  # if a shared program gives more
     exceeds_64_bits: bool = False  # `unit` or `offset` can take a fitness beyond int64
     is_dynamic: bool = False  # a fitness holds for one iteration only

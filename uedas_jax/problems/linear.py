@@ -148,6 +148,7 @@ class Linear(Problem):
             data={"weights": to_loci(whole.digits()), **pattern_data(whole.signs > 0, whole.signs != 0)},
             unit=whole.unit,
             offset=whole.negative_total,
+            rounding=whole.rounding,
             exceeds_64_bits=whole.exceeds_64_bits,
         )
 

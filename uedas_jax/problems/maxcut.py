@@ -78,7 +78,7 @@ class MaxCut(Problem):
         # A weightless loop keeps the arrays from being empty.
         ends = graph.edges.T if len(graph.edges) else np.zeros((2, 1), np.int32)
         weights = self._weights = IntegerWeights.of(graph.weights.tolist() or [0])
-        self.unit, self.offset = weights.unit, weights.negative_total
+        self.unit, self.offset, self.rounding = weights.unit, weights.negative_total, weights.rounding
         self.exceeds_64_bits = weights.exceeds_64_bits
         self.scorer = _CutScorer(self.n, ends.shape[1], weights.digit_bits, weights.digit_bits)
         self.data = {

@@ -41,6 +41,9 @@ class _NoisyScorer(Scorer):
     def score(self, samples: Samples) -> Array:
         return self.inner.score(samples)
 
+    def whole_score(self, samples: Samples, evaluated: Array) -> Array:
+        return self.inner.whole_score(samples, evaluated)
+
     def raise_failure(self) -> None:
         self.inner.raise_failure()
 

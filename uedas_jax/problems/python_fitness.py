@@ -9,7 +9,7 @@ import reprlib
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,10 @@ def key_words(samples: Samples, key: str) -> jax.Array:
     if samples.data.get("instance") is not None:
         return jnp.broadcast_to(samples.data["instance"], (1, samples.words.shape[-1], 2))
     if samples.stream is None:
-        raise InputError("a fitness with a key has no fixed values, so it can only be simulated")
+        raise InputError(
+            "a fitness with a key has no fixed values, so it can only be simulated, "
+            'and a target needs stop "optimum" or "budget"'
+        )
     index = samples.layout.sample_index(len(samples.words) if key == "sample" else 1)
     return samples.layout.keep(jnp.stack(samples.stream.per_run(Use.FITNESS, index)[:2], -1))
 
@@ -65,22 +68,36 @@ class PythonFitness(Scorer):
         return PythonFitness, (self.n, function, self.key, judge, self.optimum, self.user_x64, self.values)
 
     def score(self, samples: Samples) -> jax.Array:
+        score, samples.notes["verdicts"] = self._call(samples, slice(None))
+        return score
+
+    def whole_score(self, samples: Samples, evaluated: jax.Array) -> jax.Array:
+        if "whole score" not in samples.notes:
+            count, backwards = len(samples.words), slice(None, None, -1)
+            spared = replace(samples, paid=jnp.where(evaluated > 0, count - evaluated, 0), stops_at_hit=False)
+            rest, _ = replace(self, judge=None, optimum=None)._call(spared, backwards)
+            is_evaluated = one_digit(samples.layout.sample_index(count) < evaluated)
+            samples.notes["whole score"] = jnp.where(is_evaluated, samples.score, rest[backwards])
+        return samples.notes["whole score"]
+
+    def _call(self, samples: Samples, order: slice) -> tuple[jax.Array, jax.Array]:
+        """The scores and verdicts of the samples in this order, of which the first are paid for."""
         count, _, slots = samples.words.shape
-        keys = () if self.key is None else jnp.broadcast_to(key_words(samples, self.key), (count, slots, 2))
+        keys = self.key and jnp.broadcast_to(key_words(samples, self.key), (count, slots, 2))[order]
         paid = jnp.full(slots, count, np.int32) if samples.paid is None else samples.paid
         # Callbacks pass 32-bit values only, so doubles travel in halves.
-        halves, samples.notes["verdicts"] = jax.pure_callback(
+        halves, hits = jax.pure_callback(
             functools.partial(self._evaluate, samples.stream is not None, samples.stops_at_hit),
             (
                 jax.ShapeDtypeStruct((count, slots, 2), np.uint32),
                 jax.ShapeDtypeStruct((count, slots), np.int8),
             ),
-            samples.words,
+            samples.words[order],
             paid,
             keys,
             samples.data.get("stop", np.int32(0)),
         )
-        return one_digit(lax.bitcast_convert_type(halves, np.float64))
+        return one_digit(lax.bitcast_convert_type(halves, np.float64)), hits
 
     def is_optimal(self, samples: Samples) -> jax.Array:
         _ = samples.score

@@ -58,6 +58,10 @@ class Scorer:
         """The true score of each sample."""
         raise NotImplementedError
 
+    def whole_score(self, samples: "Samples", evaluated: Array) -> Array:
+        """The same, even where `score` spares the samples beyond the `evaluated` ones."""
+        return samples.score
+
     def is_optimal(self, samples: "Samples") -> Array:
         """bool[samples, slots], or the `margins.verdicts` of a fitness that rounds."""
         return at_least(samples.score, samples.data["optimum"])

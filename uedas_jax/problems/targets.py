@@ -26,15 +26,15 @@ def checked_target(target: Any, problem: Problem) -> int | float:
     if not is_number(target) or not abs(target) < math.inf:
         raise InputError(f"target must be a finite number, not {target!r}")
     target = int(target) if target % 1 == 0 else float(target)
-    if problem.optimum is not None and _lowest(target) > problem.optimum:
+    if problem.optimum is not None and _lowest(target, problem) > problem.optimum:
         raise InputError(
             f"the target {target} is above the optimum {problem.optimum}, so no run can reach it"
         )
     return target
 
 
-def _lowest(target: float) -> Fraction:
-    return Fraction(target if target % 1 == 0 else target - _ROUNDING * abs(target))
+def _lowest(target: float, problem: Problem) -> Fraction:
+    return Fraction(target if target % 1 == 0 else target - _ROUNDING * abs(target)) - problem.rounding
 
 
 @functools.lru_cache(maxsize=64)  # so that the cells of a sweep share a batch
@@ -84,7 +84,7 @@ class _Targeted(Problem):
     def __post_init__(self) -> None:
         inner, bits = self.problem, self.problem.scorer.digit_bits
         count = _digits(inner.scorer, inner.data)
-        score = math.ceil(_lowest(self.target) / inner.unit) - inner.offset
+        score = math.ceil(_lowest(self.target, inner) / inner.unit) - inner.offset
         digits = [score >> bits * place & 2**bits - 1 for place in range(count - 1)]
         digits.append(min(max(score >> bits * (count - 1), -(2**31)), 2**31 - 1))
         set_frozen(

@@ -1,6 +1,7 @@
 """Real or huge weights as exact integers, cut into digits whose sums fit in int32."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -24,13 +25,14 @@ class IntegerWeights:
 
     multiples: tuple[int, ...]
     unit: Fraction
+    rounding: Fraction  # no sum of the weights as given is further from the same sum of these
 
     @classmethod
     def of(cls, weights: list[Any]) -> "IntegerWeights":
         for index, weight in enumerate(weights):
             if not is_number(weight) or not abs(weight) < math.inf:
                 raise InputError(f"weights must be finite numbers, but weight {index} is {weight!r}")
-        unit = Fraction(1)
+        unit, error = Fraction(1), Fraction(0)
         if all(weight % 1 == 0 for weight in weights):
             multiples = [int(weight) for weight in weights]
         else:
@@ -40,8 +42,11 @@ class IntegerWeights:
             unit = Fraction(10) ** min(0, math.floor(math.log10(smallest)) + 1 - SIGNIFICANT_DIGITS)
             rounded = {weight: round(decimal / unit) for weight, decimal in decimals.items()}
             multiples = [rounded[weight] for weight in weights]
+            for weight, count in Counter(weights).items():
+                error += count * abs(decimals[weight] - rounded[weight] * unit)
         common = math.gcd(*multiples) or 1
-        result = cls(tuple(multiple // common for multiple in multiples), unit * common)
+        # Twice the error, because the float of a weight such as ⅓ is itself rounded.
+        result = cls(tuple(multiple // common for multiple in multiples), unit * common, 2 * error)
         if result.total.bit_length() > MAX_SCORE_BITS:
             raise InputError(
                 f"the weights span {result.total.bit_length():,} bits and the limit is {MAX_SCORE_BITS:,}; "
