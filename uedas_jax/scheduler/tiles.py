@@ -251,5 +251,5 @@ class Tile:
         if not self.tiling.fixed_steps:
             job_length = steps_taken * max(self.busy, 1) / max(counts.logged, 0.5)
             balanced = math.sqrt(2 * self.tiling.refill_cost * job_length)
-            self.steps = math.ceil(min(balanced, 16 * self.steps, steps_a_call, MAX_STEPS))
+            self.steps = math.ceil(min(balanced, 4 * self.steps, steps_a_call, MAX_STEPS))
         self.rounds = math.ceil(steps_a_call / self.steps)
