@@ -168,8 +168,8 @@ def test_starts_come_from_a_file_whose_content_is_remembered(uedas, tmp_path):
     out = uedas("run", "cga", "--m", 4, "--n", 2, "--runs", 3, "--initial", path, "--json")[1]
     assert json.loads(out)["success_rate"] == 2 / 3
     path.write_text("1,1\n1,1\n1,1\n")
-    with pytest.raises(ue.InputError, match="has changed"):
-        ue.sweep(study, tmp_path / "results")
+    with pytest.raises(ue.InputError, match=r"starts\.csv.* has changed"):
+        ue.sweep(study, tmp_path / "results", accept_edits=True)  # which speaks of code alone
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def sweep(
     ] = None,
     backend: BackendOption = "auto",
     accept_edits: Annotated[
-        bool, typer.Option("--accept-edits", help="State that edits to your code change no stored run.")
+        bool, typer.Option("--accept-edits", help="State that edits to your code change no stored result.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -64,7 +64,8 @@ def upgrade_advice(manifest: dict[str, Any]) -> str:
     """A second line for the message that a digest has changed."""
     used = [machine["packages"]["jax"] for machine in manifest["machines"]]
     advice = (
-        "\nIf an edit to your code changes no run, say so with sweep's --accept-edits or accept_edits=True."
+        "\nIf an edit to your code changes no run and no measure's value, "
+        "say so with sweep's --accept-edits or accept_edits=True."
     )
     if used and metadata.version("jax") not in used:
         advice += (
@@ -90,7 +91,7 @@ def compatible_manifest(folder: Path, study: Plan) -> dict[str, Any] | None:
     elif changed := [
         label for label, digest in study.contents.items() if manifest["contents"].get(label, digest) != digest
     ]:
-        cause, advice = f"{changed[0]}, whose graph or code has changed since", upgrade_advice(manifest)
+        cause, advice = f"{changed[0]}, whose file or code has changed since", upgrade_advice(manifest)
     else:
         return manifest
     if not any((folder / PIECES).glob("*.parquet")):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from uedas_jax import catalog
+from uedas_jax.algorithms.starts import Starts, names_a_file
 from uedas_jax.checks import whole_number
 from uedas_jax.engine.cells import Cell
 from uedas_jax.numerics.streams import derived_seed
@@ -34,7 +35,7 @@ class Study(Plan):
         records: What those of an algorithm on a problem record, with their functions as they were traced.
         rounded: The parameters of which a computed value had to be rounded.
         stored: The digests of the folder that it is for.
-        accepts_edits: The user states that edits to their code since then change no run.
+        accepts_edits: The user states that edits to their code since then change no stored result.
     """
 
     cells: dict[str, Cell | GraphCell] = field(default_factory=dict)
@@ -88,6 +89,8 @@ def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: R
         own = each.solver.values | {"n": problem.n}
         if problem.values > 2:
             own["values"] = problem.values
+        if isinstance(algorithm.initial, Starts) and names_a_file(own.get("initial")):
+            study.identify(_label({"initial": own["initial"]}), algorithm.initial.digest, is_code=False)
         if digest := algorithm_digest(algorithm, problem):
             settings["algorithm_content"] = study.identify(_label(own), digest, is_code=True)
         usual = catalog.usual_options(each.instance.values["problem"])

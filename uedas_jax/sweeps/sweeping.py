@@ -48,7 +48,7 @@ def sweep(
         study: A TOML file, or a dictionary of the same form.
         shard: "i/N" or (i, N), counted from 0: do only this share of the work. Under `jax.distributed`,
             pass `(jax.process_index(), jax.process_count())`.
-        accept_edits: State that edits to your code since the folder was swept change no run.
+        accept_edits: State that edits to your code since the folder was swept change no stored result.
         backend, devices: As for `simulate`.
         progress: Called with the runs done and the runs to do.
 
