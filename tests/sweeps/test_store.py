@@ -222,7 +222,7 @@ def test_a_changed_graph_or_fitness_is_refused(uedas, tmp_path, monkeypatch):
 def test_a_random_key_is_part_of_a_fitness():
     keys = map(jax.random.key, (0, 0, 1))
     problems = [ue.Custom(lambda x, key=key: x.sum() + jax.random.key_data(key)[1], 4) for key in keys]
-    first, same, other = map(content_digest, problems)
+    first, same, other = (content_digest(problem, {}) for problem in problems)
     assert first == same != other
 
 
@@ -269,7 +269,7 @@ def test_any_missing_or_mistyped_key_of_a_manifest_is_reported(copy):
     path = copy / "manifest.json"
     manifest = json.loads(path.read_text())
     cell = manifest["cells"][0]
-    optional = {"earlier_cells", "family", "bounds"}
+    optional = {"earlier_cells", "accepted_edits", "family", "bounds"}
     for table in (manifest, cell, cell["settings"]):
         for key, value in list(table.items()):
             for damage in ({key: 0.5 if key != "format_version" else "2"}, {})[: 2 - (key in optional)]:
