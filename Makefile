@@ -48,7 +48,7 @@ test-all:
 
 benchmark: $(VENV)/.benchmark
 	for name in eda values; do $(BIN)/python benchmarks/$$name.py --avx2 || exit; done
-	for name in eda values host own_code measures flows family comparisons features sweeps maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in eda values host own_code measures flows family comparisons features sweeps studies maxcut; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no GPU. CHECK="9.0 umda" restricts it.
 gpu-check: gpu-check-oldest gpu-check-newest

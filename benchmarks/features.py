@@ -56,7 +56,7 @@ def shapes():
         for n, runs, size in calls:
             is_pbil = isinstance(size, tuple)
             algorithm = ue.PBIL(size[0], ue.Tournament(size[1])) if is_pbil else ue.CGA(size)
-            results, warm, cold = best_time(partial(ue.simulate, algorithm, ue.OneMax(n), runs), 1)
+            results, warm, cold = best_time(partial(ue.simulate, algorithm, ue.OneMax(n), runs), 2)
             c_runs = runs if runs < 1000 or calls is SHORT_CALLS else runs // 4
             theirs = yardstick(*(("pbil", n, *size) if is_pbil else ("cga", n, size)), c_runs)
             # Its time for the same number of iterations.
