@@ -126,7 +126,7 @@ FEATURES = {
 
 
 def measure_feature(name, scale):
-    _, warm, cold = best_time(partial(*FEATURES[name](int(scale))), 1)
+    _, warm, cold = best_time(partial(*FEATURES[name](int(scale))), 2)
     # getrusage would report the parent's peak if that is higher.
     peak = int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) / 2**10
     print(json.dumps([cold, warm, round(peak)]))
@@ -197,7 +197,7 @@ def stragglers():
             )
             for seed, budget in enumerate(budgets)
         ]
-        results, warm, _ = best_time(lambda: ue.simulate_cells(cells), 1)
+        results, warm, _ = best_time(lambda: ue.simulate_cells(cells), 2)
         return warm / sum(runs.iterations.sum() for runs in results)
 
     long_runs = 20 * 1024 * core_count()

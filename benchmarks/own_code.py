@@ -64,7 +64,7 @@ CASES = (
 
 
 def rate(algorithm, problem, runs):
-    results, seconds, _ = best_time(partial(ue.simulate, algorithm(border="1/n"), problem, runs), 1)
+    results, seconds, _ = best_time(partial(ue.simulate, algorithm(border="1/n"), problem, runs), 2)
     return problem.n * results.evaluations.sum() / seconds
 
 
