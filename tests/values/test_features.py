@@ -213,3 +213,28 @@ def test_calibration_finds_the_size_that_the_exact_chain_needs():
 def test_what_has_no_meaning_is_refused(call, cause):
     with pytest.raises(ue.InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_a_rule_for_bits_is_refused_even_where_its_shapes_fit(n):
+    @dataclass(frozen=True)
+    class ForBits(ue.EDA):
+        samples = 2
+
+        def update(self, p, memory, x, fitness, key):
+            return p + 0.1 * (x[fitness.argmax()] - p), memory
+
+    with pytest.raises(ue.InputError, match="shape"):
+        ue.simulate(ForBits(), ue.OneMax(n, values=3), 1, **ONCE)
+
+
+def test_a_rule_may_fix_r_where_it_equals_n():
+    @dataclass(frozen=True)
+    class CopiesTheFirst(ue.EDA):
+        samples = 2
+
+        def update(self, p, memory, x, fitness, key):
+            return jax.nn.one_hot(x[0], 3), memory
+
+    runs = ue.simulate(CopiesTheFirst(), ue.Flat(3, values=3), 20, record=FINAL, **ONCE)
+    np.testing.assert_array_equal(runs.final_frequencies.max(-1), 1)

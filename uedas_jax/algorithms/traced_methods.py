@@ -115,6 +115,8 @@ def trace_methods(
     algorithm: Any, n: int, values: int, samples: int, numbers: dict[str, float]
 ) -> TracedMethods:
     """As many of `numbers` become arguments as the methods allow. One that sets a shape, say, cannot."""
+    if n == values > 2:
+        _check_axes(algorithm, n, samples)
     attempt = functools.partial(_trace_with, algorithm, n, values, samples)
     with contextlib.suppress(TracingError):
         return attempt(numbers)
@@ -123,6 +125,19 @@ def trace_methods(
         with contextlib.suppress(TracingError):
             methods = attempt(methods.numbers | {name: value})
     return methods
+
+
+def _check_axes(algorithm: Any, n: int, samples: int) -> None:
+    """With n = r, a rule for bits would add its [n] to each row of p without an error."""
+    for shape in (n + 1, n), (n, n + 1):
+        with contextlib.suppress(InputError):
+            _trace_with(algorithm, *shape, samples, {})
+            return
+    _trace_with(algorithm, n, n, samples, {})  # any other fault has its own message
+    raise InputError(
+        f"{type(algorithm).__name__} accepts p of shape [n, r] only where n = r, as a rule for bits does; "
+        "use jax.nn.one_hot for x, and read n and r from p.shape"
+    )
 
 
 def _without_type_checks(package: str, call: Callable[..., Any], *arguments: Any) -> Any:
