@@ -343,6 +343,7 @@ DOCUMENTED = {
     "problem": [
         *({"name": name, "n": 6} for name in ("binval", "leadingones", "cliff", "flat", "dynamicbinval")),
         *({"name": name, "n": 6, "k": 3} for name in ("jump", "trap")),
+        *({"name": name, "n": 6, "values": 3} for name in ("onemax", "gonemax", "leadingones", "flat")),
         {"name": "deceptiveleadingblocks", "n": 6},
         {"name": "linear", "weights": [1, 2.5]},
         {"name": "maxcut", "graph": "edges.txt", "optimum": 2, "format": "edgelist"},

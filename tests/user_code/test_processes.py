@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import uedas_jax as ue
+from uedas_jax.engine import capacities
 from uedas_jax.scheduler import rounds
 from uedas_jax.xla import memory_maps
 
@@ -40,6 +41,7 @@ def test_compiled_programs_are_dropped_before_the_memory_maps_run_out(tmp_path, 
         ue.simulate(ue.CGA(4), ue.OneMax(n), 1, record=ue.Record(best=True))
         return memory_maps.maps_in_use()
 
+    monkeypatch.setattr(capacities, "COMPILE_SECONDS", 0)  # so that each n gets its own program
     rounds._cached_executable.cache_clear()  # a full cache would drop a program for each new one
     gc.collect()
     one, two = maps_after(61), maps_after(62)
