@@ -50,6 +50,25 @@ def test_a_store_of_format_version_2_opens_and_is_extended(tmp_path):
     assert len(pd.read_parquet(folder / "pieces", columns=["run"])) == 8 * expected.cell.nunique()
 
 
+def test_a_store_of_format_version_3_opens_and_is_extended(tmp_path, monkeypatch):
+    """The folder, with its states, and expected.csv are from version 0.3.0.dev0. Never rewrite them."""
+    fixture = FIXTURE.with_name("format_3")
+    expected = pd.read_csv(fixture / "expected.csv")
+    monkeypatch.syspath_prepend(fixture)
+
+    def loaded():
+        return ue.load(folder, everything=True, curve="curve")[expected.columns].to_dict("list")
+
+    folder = shutil.copytree(fixture / "store", tmp_path / "store")
+    assert loaded() == expected.query("max_evaluations == 200_001").to_dict("list")
+    study = json.loads((folder / "manifest.json").read_text())["study"]
+    with pytest.warns(ue.CutOffWarning):  # another JAX may trace the measures differently
+        ue.sweep(study | {"runs": 7, "max_evaluations": 240_000}, folder, accept_edits=True)
+    assert loaded() == expected.to_dict("list")
+    cells = json.loads((folder / "manifest.json").read_text())
+    assert [cell["family"] for cell in cells["cells"]] == [cell["family"] for cell in cells["earlier_cells"]]
+
+
 def test_a_folder_of_the_first_stream_is_read_but_not_extended_or_replayed(uedas, tmp_path):
     folder = shutil.copytree(FIXTURE / "store", tmp_path / "store")
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
