@@ -4,6 +4,16 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME names the cache folder on Linux")
+def test_a_command_keeps_its_programs_in_the_users_cache_folder(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if "_CACHE_" not in name}
+    command = [sys.executable, "-m", "uedas_jax", *"run cga --n 8 --m 4 --runs 1".split()]
+    subprocess.run(command, env=environment | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
+    assert list((tmp_path / "uedas_jax").iterdir())
+
 
 def test_entries_that_were_cut_short_are_replaced_without_a_word(tmp_path):
     def run():

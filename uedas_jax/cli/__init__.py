@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated, NoReturn
 
+import platformdirs
 import typer
 
 import uedas_jax
@@ -92,6 +93,9 @@ def _on_devices(requires_gpu: bool) -> Iterator[None]:
 
 def run_and_exit() -> NoReturn:
     """The process ends with the command, even while something that it no longer needs is being compiled."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # JAX reads these if a command imports it
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(platformdirs.user_cache_path("uedas_jax"))
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     try:
         status = main()
     except SystemExit as stop:

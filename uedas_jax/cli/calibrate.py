@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json, start_jax
+from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json
 from uedas_jax.cli.options import Setup, parse_number, with_setup
 from uedas_jax.cli.size import readable_size
 
@@ -41,7 +41,6 @@ def calibrate(
     def show(trial: Trial) -> None:
         note(f"{name} = {trial.value:g}: {trial.successes:,} of {trial.runs:,} runs succeeded")
 
-    start_jax()
     found = search.run(show)
     subject: dict[str, Any] = {
         "algorithm": algorithm.name,

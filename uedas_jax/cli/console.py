@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import os
 import re
 import sys
 import time
@@ -138,13 +137,3 @@ def _described(forecast: "Forecast", separator: str) -> str:
 def _duration(seconds: float) -> str:
     unit, length = next((each for each in _TIME_UNITS if seconds >= 2 * each[1]), _TIME_UNITS[-1])
     return f"{max(seconds / length, 1):,.0f} {unit}"
-
-
-def start_jax() -> None:
-    """Keep compiled programs in the user's cache folder."""
-    import jax
-    import platformdirs
-
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("uedas_jax")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -7,7 +7,7 @@ import typer
 
 import uedas_jax as ue
 from uedas_jax.checks import InputError, one_of, whole_number
-from uedas_jax.cli.console import JsonFlag, note, option, print_json, progress_bar, start_jax
+from uedas_jax.cli.console import JsonFlag, note, option, print_json, progress_bar
 from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, table_path
 from uedas_jax.report.tables import save_text
 
@@ -47,7 +47,6 @@ def export(
     else:
         path = out or folder / "ioh"
         replay = IohExport(Store.for_reading(folder, note), path, most_runs)
-        start_jax()
         with progress_bar("Replaying") as progress:
             replay.write(progress)
     if as_json:

@@ -13,16 +13,7 @@ import typer
 import uedas_jax as ue
 from uedas_jax.bmdga.methods import FLOWS
 from uedas_jax.checks import InputError, figure_path, output_path
-from uedas_jax.cli.console import (
-    JsonFlag,
-    SeedOption,
-    note,
-    option,
-    print_fields,
-    print_json,
-    progress_bar,
-    start_jax,
-)
+from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json, progress_bar
 from uedas_jax.cli.options import parse_number
 from uedas_jax.files import replacing
 from uedas_jax.graphs.graph import Graph
@@ -86,7 +77,6 @@ def maxcut(
             "--time-limit shortens them, and Ctrl-C gives the best cut so far."
         )
 
-    start_jax()
     solve = functools.partial(ue.solve_maxcut, graph, record=bool(plot))
     solutions, upper = [], None
     try:

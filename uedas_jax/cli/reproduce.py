@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from uedas_jax.checks import InputError, one_of, output_path, seed_number, whole_number
-from uedas_jax.cli.console import BackendOption, JsonFlag, SeedOption, print_json, progress_bar, start_jax
+from uedas_jax.cli.console import BackendOption, JsonFlag, SeedOption, print_json, progress_bar
 from uedas_jax.cli.options import parse_number
 from uedas_jax.engine.cells import BACKENDS
 from uedas_jax.report.tables import save_csv
@@ -58,8 +58,6 @@ def reproduce(
     for path in written:
         output_path(path, "file type", [path.suffix])
 
-    if not redraw:
-        start_jax()
     for target, (data, *drawings) in paths.items():
         if not redraw:
             count = graph_count if target == "table" else run_count

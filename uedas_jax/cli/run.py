@@ -8,16 +8,7 @@ import typer
 
 import uedas_jax as ue
 from uedas_jax.checks import InputError, figure_path, one_of
-from uedas_jax.cli.console import (
-    JsonFlag,
-    SeedOption,
-    note,
-    option,
-    print_fields,
-    print_json,
-    progress_bar,
-    start_jax,
-)
+from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json, progress_bar
 from uedas_jax.cli.options import Setup, parse_number, parse_numbers, with_setup
 from uedas_jax.engine.cells import Cell
 from uedas_jax.results.record import REDUCTIONS, SWITCHES, Measure, Record
@@ -76,7 +67,6 @@ def run(
     for path in filter(None, plots.values()):
         figure_path(path)
 
-    start_jax()
     from uedas_jax.engine.recording import recorders_for
     from uedas_jax.engine.simulation import simulate_cells
 

@@ -6,15 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from uedas_jax.checks import InputError
-from uedas_jax.cli.console import (
-    BackendOption,
-    JsonFlag,
-    note,
-    print_fields,
-    print_json,
-    progress_bar,
-    start_jax,
-)
+from uedas_jax.cli.console import BackendOption, JsonFlag, note, print_fields, print_json, progress_bar
 
 
 def sweep(
@@ -58,9 +50,7 @@ def sweep(
 
     try:
         with progress_bar("Sweeping") as progress:
-            outcome = run_study(
-                study, out, share, note, backend, progress=progress, before_simulating=start_jax
-            )
+            outcome = run_study(study, out, share, note, backend, progress=progress)
     except (KeyboardInterrupt, SystemExit) as stop:
         if came_after_saving(stop):
             note(f"Stopped. The work so far is in {out}; run the same command to go on.")

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +87,6 @@ def run_study(
     backend: str = "auto",
     devices: Any = None,
     progress: Progress | None = None,
-    before_simulating: Callable[[], None] | None = None,
 ) -> Outcome:
     writer, backend = Writer(folder, shard, note), one_of("backend", backend, BACKENDS)
     with writer.claim(study, functools.partial(_add_bounds, study)) as store:
@@ -99,8 +97,6 @@ def run_study(
         reused = copy_finished_runs(study, store, writer, missing)
         missing = _not_empty(missing)
         if missing:
-            if before_simulating:
-                before_simulating()
             with deferred_signals() as stop:
                 StoringSink(study, missing, store, writer, progress, stop).fill(backend, devices)
                 writer.save()
