@@ -1,7 +1,7 @@
 """What every problem provides on the host, and the benchmarks whose only optimum is all ones."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.deferred import Array, jax
-from uedas_jax.numerics.bits import Sizes, to_words
+from uedas_jax.numerics.bits import to_words
 from uedas_jax.numerics.values import describe_values
 from uedas_jax.options import Length, Option
 from uedas_jax.problems.scoring import Data, Samples, Scorer, score_words, set_frozen
@@ -92,6 +92,7 @@ class Benchmark(Problem, Scorer):
     """A problem whose only optimum is all ones. It is its own scorer, and needs only a `score`."""
 
     n: Length
+    size_names = ("n",)
     fits_any_layout = True
 
     def __post_init__(self) -> None:
@@ -104,13 +105,6 @@ class Benchmark(Problem, Scorer):
     @property
     def scorer(self) -> Scorer:  # type: ignore[override]
         return self
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n}
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return replace(self, n=capacity["n"])
 
     def is_optimal(self, samples: Samples) -> Array:
         return matches_pattern(samples)

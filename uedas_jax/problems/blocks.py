@@ -58,6 +58,7 @@ class Trap(UpToN):
     """The sum over blocks of k bits with u ones: k if u = k, and k − 1 − u otherwise."""
 
     name = "trap"
+    size_names = ("n", "k")
     k: Annotated[int, Option("Length of Trap's blocks.")]
 
     def __post_init__(self) -> None:
@@ -65,10 +66,6 @@ class Trap(UpToN):
         set_frozen(self, k=whole_number("k", self.k, 1, self.n), scratch_bytes=2 * self.n)
         if self.n % self.k:
             raise InputError(f"Trap needs an n that is a multiple of k, not n = {self.n} and k = {self.k}")
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n, "k": self.k}
 
     def widened(self, capacity: Sizes) -> Scorer:
         return Trap(capacity["n"], 1)

@@ -4,14 +4,14 @@ import functools
 import operator
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from uedas_jax.checks import InputError, plain, whole_number
 from uedas_jax.deferred import Array, jnp
-from uedas_jax.numerics.bits import GROUP, Layout, Sizes, group_count, to_loci
+from uedas_jax.numerics.bits import GROUP, Layout, group_count, to_loci
 from uedas_jax.options import Option
 from uedas_jax.problems.base import MAX_BITS, Benchmark, Problem, UpToN, matches_pattern, pattern_data
 from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, set_frozen, verdicts
@@ -88,13 +88,7 @@ class _WeightedSum(_LinearScorer):
     n: int
     digit_bits: int
     observed_bits: int
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n}
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return replace(self, n=capacity["n"])
+    size_names = ("n",)
 
     def score(self, samples: Samples) -> Array:
         layout = samples.layout

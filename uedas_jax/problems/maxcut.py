@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated
 
@@ -29,17 +29,11 @@ class _CutScorer(Scorer):
     edges: int
     digit_bits: int
     observed_bits: int
+    size_names = ("n", "edges")
     fits_any_layout = True
 
     def __post_init__(self) -> None:
         set_frozen(self, scratch_bytes=self.n + 2 * self.edges)
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n, "edges": self.edges}
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return replace(self, n=capacity["n"], edges=capacity["edges"])
 
     def widened_data(self, data: Data, capacity: Sizes) -> Data:
         """With more weightless loops."""

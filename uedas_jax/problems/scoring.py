@@ -5,7 +5,8 @@ comparisons are exact whatever the size of the fitness. A `Custom` score is one 
 """
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Scorer:
     digit_bits: int = 30  # the base of the score is 2 to this power
     observed_bits: int = 30  # digits that selection sees lie in [0, 2^observed_bits), or anywhere at 32
     is_linear: bool = False  # a pair's difference decides its tournament
+    size_names: Sequence[str] = ()  # its fields that it can read from `Layout.size`, n among them
 
     # These decide where it runs, and in which tiles.
     fits_any_layout: bool = False  # it works where only some groups are held, or more than n needs
@@ -43,12 +45,12 @@ class Scorer:
 
     @property
     def sizes(self) -> Sizes:
-        """Those that it can read from `Layout.size`, n among them. Without any, it shares no program."""
-        return {}
+        """Without any, it shares no program."""
+        return {name: getattr(self, name) for name in self.size_names}
 
     def widened(self, capacity: Sizes) -> "Scorer":
         """One that serves all `sizes` up to these."""
-        raise NotImplementedError
+        return replace(self, **{name: capacity[name] for name in self.size_names})  # type: ignore[type-var]
 
     def widened_data(self, data: Data, capacity: Sizes) -> Data:
         tables = data.keys() & {"target", "matters", "weights"}

@@ -20,16 +20,13 @@ class Jump(Benchmark):
     """k + |x| if |x| ≤ n − k or |x| = n, and n − |x| in the gap between."""
 
     name = "jump"
+    size_names = ("n", "k")
     k: Annotated[int, Option("Width of Jump's gap.")]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         k = whole_number("k", self.k, 1, self.n)
         set_frozen(self, k=k, optimum=self.n + k, observed_bits=(self.n + k).bit_length())
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n, "k": self.k}
 
     def widened(self, capacity: Sizes) -> Scorer:
         return Jump(capacity["n"], capacity["n"])

@@ -1,10 +1,10 @@
 """The benchmarks whose variables may have more than two values. A word is then one variable's value."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from uedas_jax.deferred import Array, jnp
-from uedas_jax.numerics.bits import Layout, Sizes
+from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.values import checked_values
 from uedas_jax.options import ValueCount
 from uedas_jax.problems.base import Benchmark
@@ -17,6 +17,7 @@ class ValueScorer(Scorer):
 
     n: int
     values: int = field()
+    size_names = ("n",)
     fits_any_layout = True
 
     def __post_init__(self) -> None:
@@ -25,13 +26,6 @@ class ValueScorer(Scorer):
     @property
     def worth(self) -> int:
         return 1
-
-    @property
-    def sizes(self) -> Sizes:
-        return {"n": self.n}
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return replace(self, n=capacity["n"])
 
     def is_optimal(self, samples: Samples) -> Array:
         return samples.score[:, 0] == self.worth * samples.layout.length
