@@ -96,9 +96,7 @@ def _for_each_sample(
 
     # Of the rows and their sums, the compiler drops what the function does not read.
     given = as_rows(layout, samples.words), count_ones(samples) if layout.values == 2 else None
-    if (
-        keys and len(keys[0]) == 1
-    ):  # what depends on a shared key alone, such as a permutation, is computed once
+    if keys and len(keys[0]) == 1:  # what depends on a shared key alone is computed once
         return jax.vmap(jax.vmap(call), (0, 0, None))(*given, keys[0][0])
     return jax.vmap(jax.vmap(call))(*given, *keys)
 
@@ -149,7 +147,7 @@ class Custom(Problem):
             raise InputError(f"is_optimal must be a function, not {is_optimal!r}")
         self.n = whole_number("n", n, 1, MAX_BITS)
         self.values = checked_values(values, self.n)
-        self.optimum, self._has_judge = plain(optimum), is_optimal is not None
+        self.optimum = plain(optimum)
         self._key = None if key is None else one_of("key", key, ("sample", "iteration", "run"))
         if self._key == "run" and is_optimal is not None and not required(is_optimal):
             is_optimal = functools.partial(_without_key, is_optimal)
@@ -172,13 +170,12 @@ class Custom(Problem):
         self.scorer: _TracedFitness | PythonFitness
         self.margins = None if self.tolerance is None else Margins(self.tolerance, self.tolerance)
         if python:
-            watched = None if goal is None or is_optimal else Optimum(goal, self.tolerance)
             x64 = jax.enable_x64.value
-            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, watched, x64, self.values)
+            self.scorer = PythonFitness(self.n, fitness, self._key, is_optimal, None, x64, self.values)
         else:
             self.scorer = self._traced(fitness, is_optimal)
-            if goal is not None and is_optimal is None:
-                self._set_optimum(goal, self.scorer)
+        if goal is not None and is_optimal is None:
+            self._set_optimum(goal)
 
     def _traced(self, fitness: Callable[..., Any], is_optimal: Callable[[Any], Any] | None) -> _TracedFitness:
         individual, judge = jax.ShapeDtypeStruct((self.n,), np.int32), None
@@ -200,16 +197,15 @@ class Custom(Problem):
         """The same, but success is to reach this fitness."""
         other = copy.copy(self)
         other.optimum = other.target = target
-        other._has_judge, other.data = False, dict(self.data)
-        if isinstance(self.scorer, PythonFitness):
-            watched = Optimum(target, self.tolerance, is_target=True)
-            other.scorer = dataclasses.replace(self.scorer, judge=None, optimum=watched)
-        else:
-            other.scorer = dataclasses.replace(self.scorer, judge=None)
-            other._set_optimum(target, other.scorer, is_target=True)
+        other.scorer, other.data = dataclasses.replace(self.scorer, judge=None), dict(self.data)
+        other._set_optimum(target, is_target=True)
         return other
 
-    def _set_optimum(self, goal: Any, scorer: _TracedFitness, is_target: bool = False) -> None:
+    def _set_optimum(self, goal: Any, is_target: bool = False) -> None:
+        scorer = self.scorer
+        if isinstance(scorer, PythonFitness):  # it is probed as it is called
+            self.scorer = dataclasses.replace(scorer, optimum=Optimum(goal, self.tolerance, 0, is_target))
+            return
         dtype, result = scorer.dtype, scorer.function.results
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         real_number(
@@ -245,12 +241,12 @@ class Custom(Problem):
         options: dict[str, Any] = {"values": self.values} if self.values > 2 else {}
         options |= {"tolerance": self.tolerance, "key": self._key, "python": self.scorer.on_host or None}
         shown = "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
-        judged = "is_optimal=…" if self._has_judge else f"optimum={self.optimum}"
+        judged = f"optimum={self.optimum}" if self.scorer.judge is None else "is_optimal=…"
         return f"Custom({self._title}, n={self.n}, {judged}{shown})"
 
     @property
     def knows_optimum(self) -> bool:
-        return self._has_judge or self.optimum is not None
+        return self.scorer.judge is not None or self.optimum is not None
 
     @property
     def calls_python(self) -> bool:

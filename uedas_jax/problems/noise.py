@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 import statistics
 from dataclasses import dataclass
@@ -12,43 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, real_number
-from uedas_jax.deferred import Array, jax, jnp, lax
+from uedas_jax.deferred import Array, jnp, lax
 from uedas_jax.numerics import fixed_point, sampling
-from uedas_jax.numerics.bits import Sizes, group_count
 from uedas_jax.numerics.sampling import Thresholds, Use
 from uedas_jax.problems.base import Problem
-from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, score_words, set_frozen
+from uedas_jax.problems.scoring import Data, Samples, Scorer, carry, one_digit, set_frozen
+from uedas_jax.problems.wrappers import ProblemAround, ScorerAround
 
 
 @dataclass(frozen=True)
-class _NoisyScorer(Scorer):
-    inner: Scorer
+class _NoisyScorer(ScorerAround):
+    unchanged = ("score", "whole_score", "is_optimal", "widened_data", "raise_failure")
 
     def __post_init__(self) -> None:
-        constants = {name: getattr(self.inner, name) for name in inspect.get_annotations(Scorer)}
-        set_frozen(self, **constants | {"is_linear": False, "scratch_bytes": 2 * self.inner.scratch_bytes})
-
-    @property
-    def sizes(self) -> Sizes:
-        return self.inner.sizes
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return dataclasses.replace(self, inner=self.inner.widened(capacity))
-
-    def widened_data(self, data: Data, capacity: Sizes) -> Data:
-        return self.inner.widened_data(data, capacity)
-
-    def score(self, samples: Samples) -> Array:
-        return self.inner.score(samples)
-
-    def whole_score(self, samples: Samples, evaluated: Array) -> Array:
-        return self.inner.whole_score(samples, evaluated)
-
-    def raise_failure(self) -> None:
-        self.inner.raise_failure()
-
-    def is_optimal(self, samples: Samples) -> Array:
-        return self.inner.is_optimal(samples)
+        super().__post_init__()
+        set_frozen(self, is_linear=False, scratch_bytes=2 * self.inner.scratch_bytes)
 
     def is_undefined(self, samples: Samples) -> Array | None:
         undefined = self.inner.is_undefined(samples)
@@ -56,21 +33,17 @@ class _NoisyScorer(Scorer):
 
 
 @dataclass(frozen=True)
-class Noise(Problem):
+class Noise(ProblemAround):
     """The same problem as `problem`, seen through noise."""
-
-    problem: Problem
 
     def __post_init__(self) -> None:
         if not isinstance(self.problem, Problem):
             raise InputError(f"noise goes around a problem, such as OneMax(100), not {self.problem!r}")
-        inner, (scorer, data) = self.problem, self._noise()
-        if data.keys() & inner.data.keys():
+        super().__post_init__()
+        scorer, data = self._noise()
+        if data.keys() & self.data.keys():
             raise InputError(f"the problem already has {type(self).__name__}; give each kind of noise once")
-        constants = {
-            name: getattr(inner, name) for name in inspect.get_annotations(Problem) if name != "name"
-        }
-        set_frozen(self, **constants | {"scorer": scorer, "data": inner.data | data})
+        set_frozen(self, scorer=scorer, data=self.data | data)
 
     def _noise(self) -> tuple[Scorer, Data]:
         raise NotImplementedError
@@ -192,6 +165,4 @@ class GaussianNoise(Noise):
     def _largest_magnitude(self) -> int:
         """The highest digit of the score must hold 6.4 σ as well."""
         scorer = self.problem.scorer
-        words = jax.ShapeDtypeStruct((1, group_count(scorer.n, scorer.values), 1), np.uint8)
-        digits = jax.eval_shape(functools.partial(score_words, scorer), words, self.problem.data).shape[-2]
-        return 27 + scorer.digit_bits * (digits - 1)
+        return 27 + scorer.digit_bits * (scorer.digit_count(self.problem.data) - 1)

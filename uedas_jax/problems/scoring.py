@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from uedas_jax.deferred import Array, jnp, lax
+from uedas_jax.deferred import Array, jax, jnp, lax
 from uedas_jax.numerics.bits import Layout, Sizes, group_count, with_rows
 from uedas_jax.numerics.sampling import RandomStream
 
@@ -55,6 +55,10 @@ class Scorer:
     def widened_data(self, data: Data, capacity: Sizes) -> Data:
         tables = data.keys() & {"target", "matters", "weights"}
         return data | {name: with_rows(data[name], group_count(capacity["n"])) for name in tables}
+
+    def digit_count(self, data: Data) -> int:
+        words = jax.ShapeDtypeStruct((1, group_count(self.n, self.values), 1), np.uint8)
+        return jax.eval_shape(functools.partial(score_words, self), words, data).shape[-2]
 
     def score(self, samples: "Samples") -> Array:
         """The true score of each sample."""

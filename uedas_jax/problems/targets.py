@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from uedas_jax.checks import InputError, is_number, plain
-from uedas_jax.deferred import Array, jax
-from uedas_jax.numerics.bits import Sizes, group_count, with_rows
+from uedas_jax.deferred import Array
+from uedas_jax.numerics.bits import Sizes, with_rows
 from uedas_jax.problems.base import Problem
 from uedas_jax.problems.custom import Custom
 from uedas_jax.problems.noise import Noise
-from uedas_jax.problems.scoring import Data, Samples, Scorer, at_least, score_words, set_frozen
+from uedas_jax.problems.scoring import Data, Samples, at_least, set_frozen
+from uedas_jax.problems.wrappers import ProblemAround, ScorerAround
 
 _ROUNDING = 2.0**-46  # relative; as when 0.07 × 100 exceeds 7
 
@@ -46,51 +46,29 @@ def with_target(problem: Problem, target: float) -> Problem:
     return problem.with_target(target) if isinstance(problem, Custom) else _Targeted(problem, target)
 
 
-def _digits(scorer: Scorer, data: Data) -> int:
-    words = jax.ShapeDtypeStruct((1, group_count(scorer.n, scorer.values), 1), np.uint8)
-    return jax.eval_shape(functools.partial(score_words, scorer), words, data).shape[-2]
-
-
 @dataclass(frozen=True)
-class _TargetScorer(Scorer):
-    inner: Scorer
-
-    def __post_init__(self) -> None:
-        set_frozen(self, **{name: getattr(self.inner, name) for name in inspect.get_annotations(Scorer)})
-        set_frozen(
-            self, **{name: getattr(self.inner, name) for name in ("score", "observe", "first_wins", "ranked")}
-        )
-
-    @property
-    def sizes(self) -> Sizes:
-        return self.inner.sizes
-
-    def widened(self, capacity: Sizes) -> Scorer:
-        return _TargetScorer(self.inner.widened(capacity))
+class _TargetScorer(ScorerAround):
+    unchanged = ("score", "observe", "first_wins", "ranked")
 
     def widened_data(self, data: Data, capacity: Sizes) -> Data:
         scorer, data = self.inner.widened(capacity), self.inner.widened_data(data, capacity)
-        return data | {"lowest success": with_rows(data["lowest success"], _digits(scorer, data))}
+        return data | {"lowest success": with_rows(data["lowest success"], scorer.digit_count(data))}
 
     def is_optimal(self, samples: Samples) -> Array:
         return at_least(samples.score, samples.data["lowest success"])
 
 
 @dataclass(frozen=True, repr=False)
-class _Targeted(Problem):
-    problem: Problem
+class _Targeted(ProblemAround):
     target: float
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         inner, bits = self.problem, self.problem.scorer.digit_bits
-        count = _digits(inner.scorer, inner.data)
+        count = inner.scorer.digit_count(inner.data)
         score = math.ceil(_lowest(self.target, inner) / inner.unit) - inner.offset
         digits = [score >> bits * place & 2**bits - 1 for place in range(count - 1)]
         digits.append(min(max(score >> bits * (count - 1), -(2**31)), 2**31 - 1))
-        set_frozen(
-            self,
-            **{name: getattr(inner, name) for name in inspect.get_annotations(Problem) if name != "name"},
-        )
         data = inner.data | {"lowest success": np.array(digits, np.int32)[:, None]}
         set_frozen(self, optimum=self.target, scorer=_TargetScorer(inner.scorer), data=data)
 
