@@ -92,7 +92,7 @@ class Benchmark(Problem, Scorer):
     """A problem whose only optimum is all ones. It is its own scorer, and needs only a `score`."""
 
     n: Length
-    size_names = ("n",)
+    size_names: ClassVar[tuple[str, ...]] = ("n",)
     fits_any_layout = True
 
     def __post_init__(self) -> None:

@@ -5,9 +5,8 @@ comparisons are exact whatever the size of the fitness. A `Custom` score is one 
 """
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Scorer:
     digit_bits: int = 30  # the base of the score is 2 to this power
     observed_bits: int = 30  # digits that selection sees lie in [0, 2^observed_bits), or anywhere at 32
     is_linear: bool = False  # a pair's difference decides its tournament
-    size_names: Sequence[str] = ()  # its fields that it can read from `Layout.size`, n among them
+    size_names: ClassVar[tuple[str, ...]] = ()  # its fields that it can read from `Layout.size`
 
     # These decide where it runs, and in which tiles.
     fits_any_layout: bool = False  # it works where only some groups are held, or more than n needs
