@@ -49,10 +49,10 @@ def many_things(x):
 
 def test_narrow_integers_give_the_same_values():
     x = np.concatenate([np.random.default_rng(0).integers(0, 2, (5, N)), np.ones((1, N)), np.zeros((1, N))])
-    traced, constants = trace(many_things, "it", (jax.ShapeDtypeStruct((N,), np.int32),), "")
+    traced = trace(many_things, "it", (jax.ShapeDtypeStruct((N,), np.int32),), "")
 
     def narrowly(row):
-        return traced(constants, Bounded(row, (0, 1), row.sum(dtype=np.int16)))
+        return traced(Bounded(row, (0, 1), row.sum(dtype=np.int16)))
 
     with jax.enable_x64(True):
         ours = jax.jit(jax.vmap(narrowly))(x.astype(np.int8))
@@ -71,9 +71,9 @@ def test_short_sorts_are_stable_and_order_odd_values_as_jax_does(dtype):
     else:
         choices = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 7]
     rows = np.random.default_rng(0).choice(np.array(choices, dtype), (20, 30))
-    traced, constants = trace(sorts, "it", (jax.ShapeDtypeStruct((30,), dtype),), "")
+    traced = trace(sorts, "it", (jax.ShapeDtypeStruct((30,), dtype),), "")
     with jax.enable_x64(True):
-        ours, theirs = (jax.jit(jax.vmap(each))(rows) for each in (lambda row: traced(constants, row), sorts))
+        ours, theirs = (jax.jit(jax.vmap(each))(rows) for each in (traced, sorts))
     for first, second in zip(ours, theirs, strict=True):
         assert first.dtype == second.dtype and np.array_equal(first, second, equal_nan=True)
 
@@ -113,11 +113,11 @@ def test_the_forms_for_a_tile_of_runs_give_the_same_values():
     x = rng.integers(0, 2, (30, 11, 40), np.int32)
     fitness = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, 1 + 2**-52, -1, -2.5], (30, 40))
     forms = jax.ShapeDtypeStruct((30, 11), np.int32), jax.ShapeDtypeStruct((30,), np.float64)
-    traced, constants = trace(selections, "it", forms, "")
+    traced = trace(selections, "it", forms, "")
 
     def across_runs(bits, words, fitness):
         given = Bounded(bits, (0, 1))
-        found = evaluate(traced.jaxpr, constants, (given, fitness), AcrossRuns(given, words))
+        found = evaluate(traced.jaxpr, traced.constants, (given, fitness), AcrossRuns(given, words))
         return [value.as_type(form.dtype) for value, form in zip(found, traced.results, strict=True)]
 
     with jax.enable_x64(True):

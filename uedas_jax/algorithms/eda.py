@@ -163,7 +163,7 @@ class EDA(Algorithm):
         """Changes with any edit that can change a run, that of a field's default included."""
         methods = self.traced(n, values)
         settings = repr((self.border, self.initial, self.stays_converged, list(methods.numbers.values())))
-        return digest([methods.fingerprint, settings])
+        return digest([digest(method.fingerprint for method in methods.all), settings])
 
     def numbers_for(self, problem: Problem) -> dict[str, int]:
         own = {

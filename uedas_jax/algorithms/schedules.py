@@ -7,19 +7,15 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from uedas_jax.algorithms.base import SMALLEST_RATE
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.deferred import jax, jnp
-from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.tracing import TracedFunction, is_float, trace_scalar
 from uedas_jax.xla.startup import on_host
-
-if TYPE_CHECKING:
-    from jax.typing import ArrayLike
 
 EXAMPLE = "linear_schedule(0.2, 0.02, 500)"
 
@@ -29,20 +25,18 @@ class Schedule:
     """A user's function from the iteration, counted from 0, to a learning rate, as it was when given."""
 
     function: TracedFunction
-    contents: bytes  # a digest of the constants, which are compiled in
-    constants: list[ArrayLike] = field(compare=False)
     name: str = field(compare=False)
 
     @classmethod
     def of(cls, schedule: Callable[[Any], Any]) -> Schedule:
-        function, constants = trace_scalar(
+        function = trace_scalar(
             schedule,
             "the schedule for alpha",
             (jax.ShapeDtypeStruct((), np.int64),),
             "Make it a function of the iteration alone.",
         )
         name = getattr(schedule, "__qualname__", type(schedule).__name__).removesuffix(".<locals>.schedule")
-        return cls(function, digest(constants), constants, name)
+        return cls(function, name)
 
     @classmethod
     def parse(cls, text: str) -> Schedule:
@@ -66,7 +60,7 @@ class Schedule:
         return f"<{self.name}>"
 
     def __call__(self, iterations: jax.Array) -> jax.Array:
-        rates = jnp.vectorize(functools.partial(self.function, self.constants))(iterations)
+        rates = jnp.vectorize(self.function)(iterations)
         # A decay to exactly 0 ends a rounding error to either side of it.
         error = 4 * float(jnp.finfo(rates.dtype).eps) if is_float(rates) else 0
         rates = rates.astype(np.float64)

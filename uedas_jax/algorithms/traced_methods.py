@@ -20,14 +20,12 @@ from uedas_jax.algorithms.unit_steps import Steps, added_product
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp
 from uedas_jax.numerics.values import frequency_shape
-from uedas_jax.user_code.fingerprints import digest
 from uedas_jax.user_code.narrowing import Bounded, evaluate
 from uedas_jax.user_code.sources import is_library
 from uedas_jax.user_code.tracing import TracedFunction, TracingError, is_float, is_key, key_placeholder, trace
 
 if TYPE_CHECKING:
     from jax.extend.core import Jaxpr
-    from jax.typing import ArrayLike
 
 _RANDOMNESS = "Draw from the key that `update` and `sample` are given, with jax.random."
 _MAX_WIDENINGS = 8
@@ -35,20 +33,8 @@ _AS_IN_PYTHON = {"add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge",
 
 
 @dataclass(frozen=True)
-class Method:
-    """Its first argument is the list of the traced fields."""
-
-    function: TracedFunction
-    contents: bytes  # a digest of the constants, which are compiled in
-    constants: list[ArrayLike] = field(compare=False)
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(self.constants, *arguments)
-
-
-@dataclass(frozen=True)
 class TracedMethods:
-    """Equal ones differ only in the values of `numbers`.
+    """Equal ones differ only in the values of `numbers`, the list of which is the first argument of each.
 
     Attributes:
         numbers: The fields that are arguments of the methods. The others are part of their programs.
@@ -57,24 +43,20 @@ class TracedMethods:
 
     values: int
     samples: int
-    init: Method
-    sample: Method | None
-    update: Method
+    init: TracedFunction
+    sample: TracedFunction | None
+    update: TracedFunction
     numbers: dict[str, float] = field(compare=False)
     number_names: tuple[str, ...]
     memory: list[jax.ShapeDtypeStruct] = field(compare=False)
 
     @property
-    def all(self) -> list[Method]:
+    def all(self) -> list[TracedFunction]:
         return [method for method in (self.init, self.sample, self.update) if method]
 
     @property
     def memory_form(self) -> Memory:
-        return jax.tree.unflatten(jax.tree.structure(self.init.function.results), self.memory)
-
-    @property
-    def fingerprint(self) -> bytes:
-        return digest(method.function.fingerprint(method.constants) for method in self.all)
+        return jax.tree.unflatten(jax.tree.structure(self.init.results), self.memory)
 
     def updated(
         self,
@@ -86,7 +68,7 @@ class TracedMethods:
         *rest: jax.Array,
     ) -> tuple[jax.Array | Steps, list[jax.Array]]:
         """`update`, with the new p as `Steps` where it has that form. `words` asks for `AcrossRuns`."""
-        jaxpr = self.update.function.jaxpr
+        jaxpr = self.update.jaxpr
         product = added_product(jaxpr, jaxpr.invars[len(fields)]) if self.values == 2 else None
         extended = jaxpr.replace(outvars=[*jaxpr.outvars, *(product.variables if product else ())])
         bits = Bounded(x, (0, self.values - 1))
@@ -104,7 +86,7 @@ class TracedMethods:
             given = self.sample(*arguments)
             values = jnp.clip(given.astype(np.int32), 0, self.values - 1)
             return values, jnp.any(values != given)
-        jaxpr = self.sample.function.jaxpr
+        jaxpr = self.sample.jaxpr
         given = jaxpr.eqns[-1].invars[0]  # `checked_sample` ends in x != 0
         bits, x = evaluate(jaxpr.replace(outvars=[*jaxpr.outvars, given]), self.sample.constants, arguments)
         are_not_bits = x.range != (0, 1) and jnp.any((x.array != 0) & (x.array != 1))
@@ -184,7 +166,7 @@ def _trace_with(
         for value in numbers.values()
     ]
 
-    def traced(name: str, call: Callable[..., Any], *arguments: Any) -> Method:
+    def traced(name: str, call: Callable[..., Any], *arguments: Any) -> TracedFunction:
         is_watched = bool(numbers)
 
         def function(own: list[jax.Array], *given: Any) -> Any:
@@ -197,10 +179,10 @@ def _trace_with(
             is_watched = False  # `trace` calls it twice, and watching is slow
             return _without_type_checks(package, method, *given)
 
-        result, constants = trace(function, f"{title}.{name}", (fields, *arguments), _RANDOMNESS)
+        result = trace(function, f"{title}.{name}", (fields, *arguments), _RANDOMNESS)
         if _differs_from_python(result.jaxpr, len(fields)):
             raise TracingError
-        return Method(result, digest(constants), constants)
+        return result
 
     def checked_update(update: Callable[..., Any], *given: Any) -> tuple[jax.Array, Memory]:
         result = update(*given)
@@ -221,10 +203,10 @@ def _trace_with(
     p, key = jax.ShapeDtypeStruct(shape, np.float64), key_placeholder()
     x, fitness = jax.ShapeDtypeStruct((samples, n), np.int32), jax.ShapeDtypeStruct((samples,), np.float64)
     init = traced("init", lambda init: init(n))
-    memory = _widened(title, init.function.results, init.function.results)
+    memory = _widened(title, init.results, init.results)
     for _ in range(_MAX_WIDENINGS):
         update = traced("update", checked_update, p, memory, x, fitness, key)
-        if memory == (memory := _widened(title, memory, update.function.results[1])):
+        if memory == (memory := _widened(title, memory, update.results[1])):
             sample = (
                 traced("sample", checked_sample, p, memory, key) if hasattr(algorithm, "sample") else None
             )

@@ -23,13 +23,6 @@ from uedas_jax.problems.scoring import Samples, at_least
 from uedas_jax.user_code.tracing import as_key, is_key
 
 _EXACT_BITS = 53
-# Each of these gives the same bits in a tile of any width. A product might be fused with a sum.
-EXACT_OPERATIONS = {
-    *("add", "sub", "div", "neg", "abs", "sign", "min", "max", "clamp", "floor", "ceil", "round", "select_n"),
-    *("convert_element_type", "reduce_max", "reduce_min", "sort", "gather", "iota", "pad", "rev", "copy"),
-    *("broadcast_in_dim", "reshape", "squeeze", "transpose", "concatenate", "split", "stack", "unstack"),
-    *("slice", "dynamic_slice", "dynamic_update_slice", "jit", "cond", "scan", "while"),
-}
 
 
 def as_numbers(values: dict[str, float]) -> dict[str, int]:
@@ -69,7 +62,6 @@ class TracedRule(Rule):
 
     @classmethod
     def of(cls, methods: TracedMethods, bordered: bool, ordinal: bool, stays_converged: bool) -> TracedRule:
-        functions = [method.function for method in methods.all]
         remembered = sum(leaf.size * leaf.dtype.itemsize for leaf in methods.memory)
         failure = "`update` gave a frequency that is NaN"
         return cls(
@@ -82,8 +74,8 @@ class TracedRule(Rule):
             if methods.values == 2
             else f"{failure}, or a row with none above the lower border",
             x64=True,
-            is_floating=any(function.float_operations - EXACT_OPERATIONS for function in functions),
-            scratch_bytes=2 * (remembered + max(function.largest_intermediate for function in functions)),
+            is_floating=any(method.is_floating for method in methods.all),
+            scratch_bytes=2 * (remembered + max(method.largest_intermediate for method in methods.all)),
         )
 
     def start_memory(self, samples: Samples, numbers: Numbers) -> Memory:

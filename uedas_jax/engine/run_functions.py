@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from uedas_jax.algorithms.rule import Memory, Numbers, Rule
-from uedas_jax.algorithms.traced_methods import Method
-from uedas_jax.algorithms.traced_rule import EXACT_OPERATIONS, TracedRule, as_double, fitness_scale
+from uedas_jax.algorithms.traced_rule import TracedRule, as_double, fitness_scale
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp, lax
 from uedas_jax.engine.across_tiles import evaluate_across
@@ -22,10 +21,10 @@ from uedas_jax.numerics.fixed_point import ONE
 from uedas_jax.numerics.rows import as_individuals, in_order
 from uedas_jax.numerics.values import frequency_shape, shares
 from uedas_jax.results.record import RunFunction, title_of
-from uedas_jax.user_code.fingerprints import digest, equations
+from uedas_jax.user_code.fingerprints import equations
 from uedas_jax.user_code.loading import load
 from uedas_jax.user_code.narrowing import Bounded, evaluate
-from uedas_jax.user_code.tracing import is_key, trace
+from uedas_jax.user_code.tracing import TracedFunction, is_key, trace
 from uedas_jax.xla.native import SURELY_NATIVE
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ class Seen(NamedTuple):
 class Reading:
     """A function, traced for one kind of run. Equal ones share compiled code."""
 
-    method: Method
+    method: TracedFunction
     reads: frozenset[str]  # fields of `Run`
     is_counted: bool  # whether frequencies are counts, and not in fixed point
     digit_bits: int
@@ -88,7 +87,7 @@ class Reading:
 
     @property
     def result(self) -> jax.ShapeDtypeStruct:
-        return self.method.function.results
+        return self.method.results
 
     @property
     def reads_samples(self) -> bool:
@@ -97,16 +96,15 @@ class Reading:
     @property
     def size(self) -> int:
         """Of the largest array that it computes for one run."""
-        return max(self.method.function.largest_intermediate, self.result.size)
+        return max(self.method.largest_intermediate, self.result.size)
 
     @functools.cached_property
     def is_floating(self) -> bool:
-        """Whether it rounds in ways that may depend on the shape of the tile."""
-        return bool(self.method.function.float_operations - EXACT_OPERATIONS)
+        return self.method.is_floating
 
     @functools.cached_property
     def may_be_native(self) -> bool:
-        names = {equation.primitive.name for equation in equations(self.method.function.jaxpr)}
+        names = {equation.primitive.name for equation in equations(self.method.jaxpr)}
         return names <= SURELY_NATIVE and "x" not in self.reads
 
     def of_tile(self, moment: Moment, seen: Seen, earlier: jax.Array) -> jax.Array:
@@ -145,7 +143,7 @@ class Reading:
         return inputs | {"own_memory": moment.memory if "own_memory" in self.reads else None}
 
     def _applied(self, rule: Rule, layout: Layout, inputs: dict[str, Any]) -> jax.Array:
-        jaxpr = self.method.function.jaxpr
+        jaxpr = self.method.jaxpr
         given: list[Any] = [None, None, None, inputs["iteration"]]
         if "x" in self.reads:
             given[1] = as_individuals(layout, inputs["x"])
@@ -209,7 +207,7 @@ class Traceable:
     def __init__(self, function: RunFunction, what: str) -> None:
         self.__name__, self.what = title_of(function), what
         self._function = load(function, "function") if isinstance(function, str) else function
-        self._traces: dict[Any, tuple[Method, frozenset[str]]] = {}
+        self._traces: dict[Any, tuple[TracedFunction, frozenset[str]]] = {}
 
     @classmethod
     def of(cls, function: RunFunction, what: str) -> Traceable:
@@ -236,14 +234,16 @@ class Traceable:
             raise InputError(f"{self.what} reads run.fitness, which on this problem is beyond a double")
         return Reading(method, reads, cell.algorithm.frequency_scale != ONE, problem.scorer.digit_bits, scale)
 
-    def _traced(self, shape: tuple[int, ...], samples: int, memory: Memory) -> tuple[Method, frozenset[str]]:
+    def _traced(
+        self, shape: tuple[int, ...], samples: int, memory: Memory
+    ) -> tuple[TracedFunction, frozenset[str]]:
         forms = (shape, np.float64), ((samples, shape[0]), np.int32), ((samples,), np.float64), ((), np.int64)
         run = Run(*(jax.ShapeDtypeStruct(*form) for form in forms), own_memory=memory)  # type: ignore[misc]
-        function, constants = trace(self, self.what, (run,), _RANDOMNESS)
+        function = trace(self, self.what, (run,), _RANDOMNESS)
         result, jaxpr = function.results, function.jaxpr
         if is_key(result) or jnp.iscomplexobj(result) or not result.size:
             raise InputError(f"{self.what} must return real numbers, not {result.dtype}{list(result.shape)}")
         used = {id(each) for equation in jaxpr.eqns for each in equation.invars} | {*map(id, jaxpr.outvars)}
         names = [*Run._fields, *["own_memory"] * len(jaxpr.invars)]
         reads = frozenset(name for name, each in zip(names, jaxpr.invars, strict=False) if id(each) in used)
-        return Method(function, digest(constants), constants), reads
+        return function, reads

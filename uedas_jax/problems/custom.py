@@ -22,7 +22,7 @@ from uedas_jax.problems.base import MAX_BITS, Problem
 from uedas_jax.problems.linear import count_ones
 from uedas_jax.problems.optima import PROBES, Optimum, random_individuals
 from uedas_jax.problems.python_fitness import PythonFitness, key_words
-from uedas_jax.problems.scoring import Samples, Scorer, one_digit, set_frozen
+from uedas_jax.problems.scoring import Data, Samples, Scorer, one_digit, set_frozen
 from uedas_jax.results.margins import ASK_FOR_TOLERANCE, Margins, verdicts
 from uedas_jax.user_code.arguments import required
 from uedas_jax.user_code.fingerprints import digest
@@ -64,12 +64,16 @@ class _TracedFitness(Scorer):
         narrowest = np.float32 if is_float(result) else np.int32
         return np.dtype(result.dtype if result.dtype.itemsize >= 4 else narrowest)
 
+    def functions(self, data: Data) -> list[TracedFunction]:
+        """The fitness and any judge, with the arrays that they close over."""
+        own = zip((self.function, self.judge), data["constants"], strict=True)
+        return [function.with_constants(constants) for function, constants in own if function]
+
     def _keys(self, samples: Samples) -> tuple[jax.Array, ...]:
         return () if self.key is None else (as_key(key_words(samples, self.key)),)
 
     def score(self, samples: Samples) -> jax.Array:
-        keys = self._keys(samples)
-        values = _for_each_sample(self.function, samples.data["constants"], samples, *keys)
+        values = _for_each_sample(self.functions(samples.data)[0], samples, *self._keys(samples))
         return one_digit(values.astype(self.dtype))
 
     def is_optimal(self, samples: Samples) -> jax.Array:
@@ -78,21 +82,17 @@ class _TracedFitness(Scorer):
         if self.judge is None:
             return super().is_optimal(samples)
         keys = self._keys(samples) if self.key == "run" else ()
-        return samples.layout.keep(
-            _for_each_sample(self.judge, samples.data["judge_constants"], samples, *keys) != 0
-        )
+        return samples.layout.keep(_for_each_sample(self.functions(samples.data)[1], samples, *keys) != 0)
 
     def is_undefined(self, samples: Samples) -> jax.Array | None:
         return jnp.isnan(samples.score[:, 0]) if self.dtype.kind == "f" else None
 
 
-def _for_each_sample(
-    function: TracedFunction, constants: list[jax.Array], samples: Samples, *keys: jax.Array
-) -> jax.Array:
+def _for_each_sample(function: TracedFunction, samples: Samples, *keys: jax.Array) -> jax.Array:
     layout = samples.layout
 
     def call(x: jax.Array, ones: jax.Array | None, *key: jax.Array) -> jax.Array:
-        return function(constants, Bounded(x, (0, layout.values - 1), ones), *key)
+        return function(Bounded(x, (0, layout.values - 1), ones), *key)
 
     # Of the rows and their sums, the compiler drops what the function does not read.
     given = as_rows(layout, samples.words), count_ones(samples) if layout.values == 2 else None
@@ -181,16 +181,16 @@ class Custom(Problem):
         individual, judge = jax.ShapeDtypeStruct((self.n,), np.int32), None
         arguments = (individual,) if self._key is None else (individual, key_placeholder())
         try:
-            function, self.data["constants"] = trace_scalar(fitness, "the fitness", arguments, _RANDOMNESS)
+            function = trace_scalar(fitness, "the fitness", arguments, _RANDOMNESS)
             if is_optimal is not None:
-                judge, self.data["judge_constants"] = trace_scalar(
-                    is_optimal,
-                    "is_optimal",
-                    arguments if self._key == "run" else (individual,),
-                    "Make it a function of the individual alone.",
+                given = arguments if self._key == "run" else (individual,)
+                judge = trace_scalar(
+                    is_optimal, "is_optimal", given, "Make it a function of the individual alone."
                 )
         except TracingError as error:
             raise InputError(f"{error} For plain Python or NumPy, pass python=True.") from error.__cause__
+        self.data["constants"] = function.constants, judge and judge.constants
+        function, judge = function.with_constants([]), judge and judge.with_constants([])
         return _TracedFitness(self.n, function, self._key, judge, self.values)
 
     def with_target(self, target: float) -> Custom:
@@ -258,11 +258,8 @@ class Custom(Problem):
     @property
     def fingerprint(self) -> bytes:
         """Changes with any edit to traced functions that can change a run."""
-        scorer, parts = self.scorer, []
-        if isinstance(scorer, _TracedFitness):
-            parts = [scorer.function.fingerprint(self.data["constants"])]
-            parts += [scorer.judge.fingerprint(self.data["judge_constants"])] if scorer.judge else []
-        return digest([*parts, repr((self._key, self.optimum))])
+        functions = self.scorer.functions(self.data) if isinstance(self.scorer, _TracedFitness) else []
+        return digest([*(function.fingerprint for function in functions), repr((self._key, self.optimum))])
 
     def scores(self, x: ArrayLike) -> NDArray:
         values = super().scores(x)

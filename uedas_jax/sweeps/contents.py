@@ -38,7 +38,7 @@ def algorithm_digest(algorithm: Algorithm, problem: Problem) -> str | None:
     if not isinstance(algorithm, EDA):
         return algorithm.initial.digest if isinstance(algorithm.initial, Starts) else None
     n, values = problem.n, problem.values
-    calls_python = any(method.function.identity for method in algorithm.traced(n, values).all)
+    calls_python = any(method.identity for method in algorithm.traced(n, values).all)
     sources = [source_digest(type(algorithm).__module__, type(algorithm))] if calls_python else []
     return _joined(algorithm.fingerprint(n, values), sources)
 
@@ -46,8 +46,8 @@ def algorithm_digest(algorithm: Algorithm, problem: Problem) -> str | None:
 def function_digest(function: Any, cell: Cell) -> str:
     """Of a measure or of `stop_when`, which is a `Traceable` with its name."""
     method, name = function.reading(cell).method, function.__name__
-    sources = [source_digest(module_of(name), load(name, "code"))] if method.function.identity else []
-    return _joined(method.function.fingerprint(method.constants), sources)
+    sources = [source_digest(module_of(name), load(name, "code"))] if method.identity else []
+    return _joined(method.fingerprint, sources)
 
 
 def _joined(traced: bytes, sources: list[bytes]) -> str:
@@ -66,7 +66,7 @@ def corrections(cell: Cell, asked_for: Algorithm) -> dict[str, bool]:
         and rule.stays_converged is None
     ):
         methods = rule.traced(cell.problem.n, cell.problem.values)
-        update = methods.update.function.jaxpr
+        update = methods.update.jaxpr
         operands = (*update.outvars, *(value for equation in update.eqns for value in equation.invars))
         # That version gave up the converged runs of a rule that drew nothing itself.
         if not (methods.sample or any(value is update.invars[-1] for value in operands)):

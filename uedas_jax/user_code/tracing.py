@@ -6,8 +6,8 @@ import contextlib
 import inspect
 import random
 import traceback
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
     from jax.typing import ArrayLike
 
 _REMEDY = "Write it with jax.numpy, and with jnp.where in place of if"
+# Each of these gives the same bits in a tile of any width. A product might be fused with a sum.
+_EXACT_OPERATIONS = {
+    *("add", "sub", "div", "neg", "abs", "sign", "min", "max", "clamp", "floor", "ceil", "round", "select_n"),
+    *("convert_element_type", "reduce_max", "reduce_min", "sort", "gather", "iota", "pad", "rev", "copy"),
+    *("broadcast_in_dim", "reshape", "squeeze", "transpose", "concatenate", "split", "stack", "unstack"),
+    *("slice", "dynamic_slice", "dynamic_update_slice", "jit", "cond", "scan", "while"),
+}
 
 
 class TracingError(InputError):
@@ -33,33 +40,42 @@ class TracingError(InputError):
 
 @dataclass(frozen=True)
 class TracedFunction:
-    """Equal ones differ at most in the arrays that they close over.
+    """Equal ones compute the same.
 
     Attributes:
         program: A digest of what it computes, the same on every device.
         identity: Tells apart functions that call back into Python, where tracing cannot follow them.
+        contents: A digest of the `constants`, which are copies of the arrays that it closes over.
         results: The shapes and types of what it returns.
         recipe: The arguments of `trace` that gave it, the function first.
     """
 
     program: bytes
     identity: Hashable
+    contents: bytes
+    constants: list[ArrayLike] = field(compare=False, repr=False)
     jaxpr: Jaxpr = field(compare=False, repr=False)
     results: Any = field(compare=False, repr=False)
     recipe: tuple[Any, ...] = field(compare=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         _traced_again(self.recipe, self.program)  # fail here, and not in the process that receives it
-        return _traced_again, (ByValue(self.recipe), self.program)
+        as_they_were = {"contents": self.contents, "constants": self.constants}
+        return _traced_again, (ByValue(self.recipe), self.program), as_they_were
 
-    def __call__(self, constants: Sequence[ArrayLike], *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any) -> Any:
         results, structure = jax.tree.flatten(self.results)
-        values = zip(evaluate(self.jaxpr, constants, arguments), results, strict=True)
+        values = zip(evaluate(self.jaxpr, self.constants, arguments), results, strict=True)
         return jax.tree.unflatten(structure, [value.as_type(result.dtype) for value, result in values])
 
-    def fingerprint(self, constants: list[ArrayLike]) -> bytes:
+    def with_constants(self, constants: list[ArrayLike]) -> TracedFunction:
+        """For code that takes them as arguments, and so serves any arrays of these shapes."""
+        return replace(self, contents=b"", constants=constants)
+
+    @property
+    def fingerprint(self) -> bytes:
         """Changes with any edit that can change what it computes, outside the Python that it calls back."""
-        return digest([self.program, *constants])
+        return digest([self.program, *self.constants])
 
     @property
     def float_operations(self) -> set[str]:
@@ -69,6 +85,11 @@ class TracedFunction:
             for equation in equations(self.jaxpr)
             if any(is_float(value.aval) for value in equation.outvars)
         }
+
+    @property
+    def is_floating(self) -> bool:
+        """Whether it rounds in ways that may depend on the shape of the tile."""
+        return bool(self.float_operations - _EXACT_OPERATIONS)
 
     @property
     def largest_intermediate(self) -> int:
@@ -100,8 +121,8 @@ def as_key(words: jax.Array) -> jax.Array:
 
 def trace(
     function: Callable[..., Any], what: str, arguments: tuple[Any, ...], randomness: str, x64: bool = True
-) -> tuple[TracedFunction, list[ArrayLike]]:
-    """`function` on these placeholders, and copies of the arrays that it closes over.
+) -> TracedFunction:
+    """`function` on these placeholders.
 
     It is traced twice, because random numbers from NumPy or Python would be frozen into the trace.
     `randomness` says where to get them instead.
@@ -118,8 +139,8 @@ def trace(
     for precision in ("float32", "highest"):
         with jax.default_matmul_precision(precision):
             closed, results = _trace(function, what, arguments, x64)
-        program = jaxpr_digest(closed.jaxpr)
-        versions.append((program, digest(closed.consts), list(_generator_states(function))))
+        program, contents = jaxpr_digest(closed.jaxpr), digest(closed.consts)
+        versions.append((program, contents, list(_generator_states(function))))
     if versions[0] != versions[1]:
         raise InputError(
             f"{what} differs from one call to the next, as when it uses np.random or a counter, and tracing "
@@ -130,11 +151,11 @@ def trace(
     ]
     identity = object() if calls_python(closed.jaxpr) else None
     jaxpr = closed.replace(consts=constants).jaxpr
-    return TracedFunction(program, identity, jaxpr, results, recipe), constants
+    return TracedFunction(program, identity, contents, constants, jaxpr, results, recipe)
 
 
 def _traced_again(recipe: tuple[Any, ...], program: bytes) -> TracedFunction:
-    traced, _ = trace(*recipe)
+    traced = trace(*recipe)
     if traced.program != program:
         raise InputError(
             f"{recipe[1]} cannot be copied, because a value that it reads has changed since it was traced; "
@@ -187,18 +208,18 @@ def _generator_states(function: Callable[..., Any]) -> Iterator[Any]:
 
 def trace_scalar(
     function: Callable[..., Any], what: str, arguments: tuple[jax.ShapeDtypeStruct, ...], randomness: str
-) -> tuple[TracedFunction, list[ArrayLike]]:
+) -> TracedFunction:
     """`trace`, for a function from integers to one real number."""
     try:
-        traced, constants = trace(function, what, arguments, randomness)
+        traced = trace(function, what, arguments, randomness)
     except TracingError:
         # Branches and loops whose types agree only in 32 bits. The caller's own setting plays no part.
         narrow = arguments[0].update(dtype=np.int32), *arguments[1:]
-        traced, constants = trace(function, what, narrow, randomness, x64=False)
+        traced = trace(function, what, narrow, randomness, x64=False)
     result = traced.results
     if getattr(result, "shape", None) != ():
         found = f"an array of shape {result.shape}" if hasattr(result, "shape") else type(result).__name__
         raise InputError(f"{what} must return one number (a scalar, shape ()), but it returned {found}")
     if jnp.iscomplexobj(result):
         raise InputError(f"{what} must return a real number, but it returned a complex one")
-    return traced, constants
+    return traced
