@@ -1,5 +1,7 @@
 import json
 import pickle
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,23 +9,19 @@ from scipy import stats
 from significance import LEVEL
 
 import uedas_jax as ue
-from uedas_jax.engine.calibration import MAX_TRIALS, Calibrator
+from uedas_jax.engine.calibration import MAX_TRIALS
 
 
 def search_on(curve, algorithm, chance, cut_off=lambda size: 0, **options):
     """A search whose runs succeed with a known probability, as does their being cut off."""
 
-    class Known(Calibrator):
-        def simulate(self, cells):
-            sizes = [getattr(cell.algorithm, self.parameter) for cell in cells]
-            return [chance.multinomial(self.runs, [curve(size), cut_off(size), 0])[:2] for size in sizes]
+    def runs_of(cell):
+        size = getattr(cell.algorithm, algorithm.declared_size().name)
+        successes, cut_offs, _ = chance.multinomial(cell.runs, [curve(size), cut_off(size), 0])
+        return SimpleNamespace(success=np.ones(successes, bool), cut_off=np.ones(cut_offs, bool))
 
-    defaults = {"coverage": 0.95, "tolerance": 0.03} | dict.fromkeys(
-        ["runs", "limit", "stop", "max_evaluations"]
-    )
-    return Known(
-        algorithm, ue.LeadingOnes(100) if algorithm.border else ue.OneMax(100), 0.95, 0, **defaults | options
-    )
+    with mock.patch("uedas_jax.engine.simulation.simulate_cells", lambda cells, warn: map(runs_of, cells)):
+        return ue.calibrate(algorithm, ue.LeadingOnes(100) if algorithm.border else ue.OneMax(100), **options)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +34,7 @@ def search_on(curve, algorithm, chance, cut_off=lambda size: 0, **options):
 )
 def test_the_interval_covers_the_truth(algorithm, curve, truth):
     chance = np.random.default_rng(0)
-    found = [search_on(curve, algorithm, chance).run() for _ in range(150)]
+    found = [search_on(curve, algorithm, chance) for _ in range(150)]
     misses = sum(not each.interval[0] <= truth <= each.interval[1] for each in found)
     assert stats.binom.sf(misses - 1, len(found), 0.05) > LEVEL
     assert all(each.interval[0] <= each.value <= each.interval[1] for each in found)
@@ -48,18 +46,18 @@ def test_the_interval_covers_the_truth(algorithm, curve, truth):
 def test_a_curve_that_stays_at_the_target_gives_a_wide_interval():
     found = search_on(
         lambda m: 0.5 if m < 20 else 0.95 if m < 200 else 1, ue.CGA(2), np.random.default_rng(0)
-    ).run()
+    )
     assert found.interval[0] <= 20 and found.interval[1] >= 200
 
 
 def test_only_sizes_that_suit_the_initial_frequencies_are_tried():
-    found = search_on(lambda m: float(m > 33), ue.CGA(10, initial=0.3), np.random.default_rng(0)).run()
+    found = search_on(lambda m: float(m > 33), ue.CGA(10, initial=0.3), np.random.default_rng(0))
     assert found.interval == (40, 40)
 
 
 def test_a_target_out_of_reach_is_refused():
     with pytest.raises(ue.InputError, match=r"no m as far as 500 .* Raise limit"):
-        search_on(lambda m: 0.5, ue.CGA(2), np.random.default_rng(0), limit=500).run()
+        search_on(lambda m: 0.5, ue.CGA(2), np.random.default_rng(0), limit=500)
 
 
 @pytest.mark.parametrize(
@@ -70,16 +68,17 @@ def test_a_target_out_of_reach_is_refused():
         (lambda m: 0.949 if m < 50 else 1, lambda m: 0.051 * (m < 50)),  # too close for any verdict
     ],
 )
+@pytest.mark.filterwarnings("ignore::uedas_jax.CutOffWarning")
 def test_an_answer_that_the_default_budget_decides_is_refused(curve, cut_off):
     chance = np.random.default_rng(0)
     with pytest.raises(ue.InputError, match=r"(?s)default budget.*Give max_evaluations"):
-        search_on(curve, ue.CGA(2), chance, cut_off).run()
-    assert curve(search_on(curve, ue.CGA(2), chance, cut_off, max_evaluations=99).run().verified) >= 0.95
+        search_on(curve, ue.CGA(2), chance, cut_off)
+    assert curve(search_on(curve, ue.CGA(2), chance, cut_off, max_evaluations=99).verified) >= 0.95
 
 
 def test_cut_offs_that_decide_nothing_are_no_obstacle():
-    search = search_on(lambda m: float(m > 33), ue.CGA(2), np.random.default_rng(0), lambda m: 0.5 * (m < 33))
-    assert search.run().interval == (34, 34)
+    found = search_on(lambda m: float(m > 33), ue.CGA(2), np.random.default_rng(0), lambda m: 0.5 * (m < 33))
+    assert found.interval == (34, 34)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+import uedas_jax as ue
 from uedas_jax.cli.console import JsonFlag, SeedOption, note, option, print_fields, print_json
 from uedas_jax.cli.options import Setup, parse_number, with_setup
 from uedas_jax.cli.size import readable_size
@@ -25,15 +26,12 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Find by simulation the smallest size, or the largest rate, that gives a success probability."""
-    from uedas_jax.engine.calibration import BUDGET_NOTE, Calibrator, Trial
+    from uedas_jax.engine.calibration import Trial
 
     texts = {"runs": runs, "limit": limit, "max_evaluations": max_evaluations}
-    options = {name: None if text is None else parse_number(name, text) for name, text in texts.items()}
+    options = {name: parse_number(name, text) for name, text in texts.items() if text is not None}
     algorithm, problem = setup.algorithm(finds_size=True), setup.problem()
-    search = Calibrator(
-        algorithm, problem, confidence, seed, coverage=coverage, tolerance=tolerance, stop=stop, **options
-    )
-    name = search.parameter
+    name, _ = algorithm.declared_size() or ("", None)  # `calibrate` refuses one without a size
     # Where several options make the size, as UMDA's do, what was typed gives their proportion.
     if name in setup.algorithm_options and len(algorithm.size_options(1)) == 1:
         note(f"Ignoring --{name}, which is what this command finds.")
@@ -41,13 +39,14 @@ def calibrate(
     def show(trial: Trial) -> None:
         note(f"{name} = {trial.value:g}: {trial.successes:,} of {trial.runs:,} runs succeeded")
 
-    found = search.run(show)
+    options |= {"coverage": coverage, "tolerance": tolerance, "stop": stop}
+    found = ue.calibrate(algorithm, problem, confidence, seed, progress=show, **options)
     subject: dict[str, Any] = {
         "algorithm": algorithm.name,
         "problem": repr(problem),
         "confidence": confidence,
     }
-    if options["max_evaluations"] is not None:
+    if max_evaluations is not None:
         subject["max_evaluations"] = int(options["max_evaluations"])
     subject |= {other: value for other, value in algorithm.size_options(found.value).items() if other != name}
     total = sum(trial.runs for trial in found.trials)
@@ -70,8 +69,6 @@ def calibrate(
             "runs": f"{total:,} in {len(found.trials)} trials  (seed {seed})",
         }
         print_fields({key.replace("_", " "): value for key, value in subject.items()} | lines)
-    if search.depends_on_budget:
-        note(BUDGET_NOTE.format("--max-evaluations"))
 
 
 def _demand(size: float | None) -> str:

@@ -29,7 +29,7 @@ from uedas_jax.theory.sizing import guaranteed_size
 
 MAX_TRIALS = 64
 MAX_RUNS = 2 * 10**7
-BUDGET_NOTE = "Some runs were cut off and count as failures, so the answer depends on {}."
+_BUDGET_NOTE = "Some runs were cut off and count as failures, so the answer depends on max_evaluations."
 _RATES_A_DECADE = 200
 
 
@@ -98,20 +98,11 @@ def calibrate(
         >>> calibrate(CGA(m=2), OneMax(100), 0.95).value
     """
     options = {"coverage": coverage, "tolerance": tolerance, "runs": runs, "limit": limit}
-    search = Calibrator(
-        algorithm, problem, confidence, seed, stop=stop, max_evaluations=max_evaluations, **options
-    )
-    found = search.run(progress)
-    if search.depends_on_budget:
-        warnings.warn(BUDGET_NOTE.format("max_evaluations"), CutOffWarning, stacklevel=2)
-    return found
+    rules = {"stop": stop, "max_evaluations": max_evaluations}
+    return _Search(algorithm, problem, confidence, seed, **options, **rules).run(progress)
 
 
-def _share_cut_off(trial: Trial) -> float:
-    return trial.budget_hits / trial.runs
-
-
-class Calibrator:
+class _Search:
     """Checks its arguments when made, and simulates when run."""
 
     def __init__(
@@ -141,7 +132,6 @@ class Calibrator:
         limit = usual if options["limit"] is None else options["limit"]
         self._unit = algorithm.size_unit(problem.n, problem.values)
         self._top = self._rung(real_number("limit", limit, max(2, self._unit), 1 / SMALLEST_RATE))
-        self._cell(0)
         self.low, self.high = -1, self._top + 1  # rungs shown to be too low, and high enough
         self._trials: list[tuple[int, Trial]] = []
 
@@ -160,16 +150,7 @@ class Calibrator:
         resized = dataclasses.replace(self.algorithm, **self.algorithm.size_options(self.value(rung)))
         return Cell(resized, self.problem, self.runs, seed, **self._rules)
 
-    def simulate(self, cells: list[Cell]) -> list[tuple[int, int]]:
-        """The successes and the cut-off runs of each."""
-        from uedas_jax.engine.simulation import simulate_cells
-
-        return [
-            (int(np.count_nonzero(np.asarray(each.success))), int(np.count_nonzero(each.cut_off)))
-            for each in simulate_cells(cells, warn=False)
-        ]
-
-    def run(self, progress: Callable[[Trial], None] | None = None) -> Calibration:
+    def run(self, progress: Callable[[Trial], None] | None) -> Calibration:
         self._progress = progress
         self._climb()
         while not self._is_narrow() and len(self._trials) + 3 <= MAX_TRIALS:
@@ -179,10 +160,14 @@ class Calibrator:
                 break
             if self.high - self.low > (width + 1) // 2:
                 self._use_more_runs()
-        value = self.value(self._estimate(lambda trial: trial.successes))
-        least, most = sorted([value, self.value(self._estimate(self._possible_successes))])
+        trials, value = [trial for _, trial in self._trials], self._estimate(lambda trial: trial.successes)
+        least, most = sorted([value, self._estimate(self._possible_successes)])
         if most > least * (1 + self.tolerance):
-            raise self._budget_error(max((trial for _, trial in self._trials), key=_share_cut_off))
+            raise self._budget_error(max(trials, key=lambda trial: trial.budget_hits / trial.runs))
+        # A budget that was given may cut off runs near the answer, other than by the stopping rule.
+        is_limit = self._rules["max_evaluations"] is not None and self._rules["stop"] != "budget"
+        if is_limit and any(t.budget_hits for rung, t in self._trials if self.low <= rung <= self.high):
+            warnings.warn(_BUDGET_NOTE, CutOffWarning, stacklevel=3)
         return Calibration(
             self.parameter,
             value,
@@ -192,15 +177,7 @@ class Calibrator:
             self.coverage,
             self._demanded(paper=False),
             self._demanded(paper=True),
-            [trial for _, trial in self._trials],
-        )
-
-    @property
-    def depends_on_budget(self) -> bool:
-        """Whether a budget that was given cut off runs near the answer, other than by the stopping rule."""
-        is_limit = self._rules["max_evaluations"] is not None and self._rules["stop"] != "budget"
-        return is_limit and any(
-            trial.budget_hits for rung, trial in self._trials if self.low <= rung <= self.high
+            trials,
         )
 
     def _use_more_runs(self) -> None:
@@ -228,10 +205,13 @@ class Calibrator:
         )
 
     def _try(self, rungs: list[int]) -> None:
+        from uedas_jax.engine.simulation import simulate_cells
+
         seeds = [derived_seed(self.seed, f"trial {len(self._trials) + i}") for i in range(len(rungs))]
-        counts = self.simulate(list(map(self._cell, rungs, seeds)))
-        for rung, seed, (successes, budget_hits) in zip(rungs, seeds, counts, strict=True):
-            trial = Trial(self.value(rung), seed, self.runs, successes, budget_hits)
+        results = simulate_cells(list(map(self._cell, rungs, seeds)), warn=False)
+        for rung, seed, runs in zip(rungs, seeds, results, strict=True):
+            successes = int(np.count_nonzero(np.asarray(runs.success)))
+            trial = Trial(self.value(rung), seed, self.runs, successes, int(np.count_nonzero(runs.cut_off)))
             self._trials.append((rung, trial))
             if self._progress:
                 self._progress(trial)
@@ -267,7 +247,7 @@ class Calibrator:
         least, most = self._interval()
         return self.high - self.low == 1 or most <= least * (1 + self.tolerance)
 
-    def _estimate(self, successes: Callable[[Trial], int]) -> int:
+    def _estimate(self, successes: Callable[[Trial], int]) -> float:
         """Where the best monotone fit to all trials reaches the target."""
         from scipy.optimize import isotonic_regression
 
@@ -276,7 +256,7 @@ class Calibrator:
         rates = np.bincount(places, [successes(trial) for _, trial in self._trials]) / runs
         candidates = np.arange(self.low + 1, self.high + 1)
         fitted = np.interp(candidates, rungs, isotonic_regression(rates, weights=runs).x)
-        return int(candidates[min(int(np.searchsorted(fitted, self.confidence)), len(candidates) - 1)])
+        return self.value(min(self.low + 1 + int(np.searchsorted(fitted, self.confidence)), self.high))
 
     def _demanded(self, paper: bool) -> float | None:
         with contextlib.suppress(InputError):  # the theory does not apply
