@@ -25,7 +25,7 @@ from uedas_jax.bmdga.objectives import (
     scales_of,
     shared_fitness,
 )
-from uedas_jax.bmdga.placement import ALONE, BRIEF, Devices, batches_at_once
+from uedas_jax.bmdga.placement import ALONE, BRIEF, Devices, are_cpus
 from uedas_jax.checks import InputError, seed_number, whole_number
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.products import Table
@@ -39,6 +39,7 @@ Arrays = TypeVar("Arrays")  # any pytree
 
 SMALL_GRAPH = 128  # up to this many vertices a job brings its own matrix
 _WIDE_STATE = 2**18
+_BATCHES_AT_ONCE = 3  # on a CPU, so that no core waits for a straggler
 
 FLOW_STOP_REASONS = ("skipped", "halted", "converged", "max_steps")
 SKIPPED, HALTED, CONVERGED, MAX_STEPS = range(4)
@@ -190,25 +191,30 @@ class Jobs:
         groups: Iterable[Group],
         plan: Callable[[Group], tuple[Program, Devices]],
         describe: Callable[[Places, int], tuple[NDArray, object]],
-        take: Callable[[Group, Places, Any], None],
         settings: NDArray,
         devices: Devices,
         halt: threading.Event | None,
         progress: Progress | None,
-    ) -> None:
-        """Gives `take` the places of finished jobs, and their reports.
+        read: Callable[[Group, Places, Any], tuple[NDArray, ...]] = lambda group, places, report: report,
+    ) -> Cuts:
+        """Runs each group with the program and the devices that `plan` gives it.
 
-        `describe(places, genes)` gives the jobs' first ψ and whatever else they need.
+        `describe(places, genes)` gives the jobs' first ψ and whatever else they need, and `read` makes the
+        reports of finished jobs into their alleles, steps and reasons to stop.
         """
+        alleles = np.zeros(self.psi_shape[:-1], np.int32)
+        steps, reasons = np.zeros(self.shape, np.int64), np.full(self.shape, SKIPPED, np.int8)
         done, halt = 0, halt or threading.Event()
 
         def finished(group: Group, reports: Reports) -> None:
             nonlocal done
             if len(reports.jobs):
-                take(group, self._places(group, reports.jobs), reports.values)
+                places = self._places(group, reports.jobs)
+                last, steps[places], reasons[places] = read(group, places, reports.values)
+                store(alleles, places, last)
             done += len(reports.jobs)
             if progress:
-                progress(done, math.prod(self.shape))
+                progress(done, steps.size)
 
         def task(group: Group) -> Task:
             count, (program, chosen) = len(group.members) * self.shape[1], plan(group)
@@ -217,7 +223,8 @@ class Jobs:
             return Task(batch, chosen, functools.partial(finished, group))
 
         wanted = itertools.takewhile(lambda _: not halt.is_set(), groups)
-        run_tasks(map(task, wanted), batches_at_once(devices))
+        run_tasks(map(task, wanted), _BATCHES_AT_ONCE if are_cpus(devices) else 1)
+        return self._result(alleles, steps, reasons)
 
     def _places(self, group: Group, numbers: NDArray) -> Places:
         return Places(group.members[numbers // self.shape[1]], numbers % self.shape[1])
@@ -244,7 +251,7 @@ class Jobs:
         cuts = own_cuts(problems, scales, self.gene_size, used, group.shapes[-1], group.dtype, group.entry)
         return cuts if np.array_equal(distinct, graphs) else jax.tree.map(lambda table: table[rows], cuts)
 
-    def result(self, alleles: NDArray, steps: NDArray, reasons: NDArray, **recorded: NDArray) -> Cuts:
+    def _result(self, alleles: NDArray, steps: NDArray, reasons: NDArray) -> Cuts:
         partitions = bits_of(alleles, self.gene_size)[..., : self.n]
         partitions *= np.arange(self.n) < self.sizes[:, None, None]
         graphs: list[Any] = self.problems
@@ -257,7 +264,7 @@ class Jobs:
                     for problem, sides in zip(self.problems, partitions, strict=True)
                 ]
             )
-        return Cuts(cuts, partitions, steps, np.array(FLOW_STOP_REASONS)[reasons], **recorded)
+        return Cuts(cuts, partitions, steps, np.array(FLOW_STOP_REASONS)[reasons])
 
 
 def on_device(jobs: Job[Arrays]) -> tuple[jax.Array, Arrays, Cut | None]:
@@ -273,10 +280,9 @@ def fitness_of(own: Cut | None, shared: Shared) -> Fitness:
     return fitness
 
 
-def store(whole: NDArray, places: Places, rows: NDArray, gene_axis: int = 1) -> None:
+def store(whole: NDArray, places: Places, rows: NDArray) -> None:
     """Write jobs' rows to [graphs, starts, ...], where either side may have more padding genes."""
-    genes = slice(min(whole.shape[gene_axis + 1], rows.shape[gene_axis]))
-    common: Any = *[slice(None)] * (gene_axis - 1), genes
+    common: Any = [slice(min(sizes)) for sizes in zip(whole.shape[2:], rows.shape[1:], strict=True)]
     whole[*places, *common] = rows[:, *common]
 
 

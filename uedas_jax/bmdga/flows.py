@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from uedas_jax.bmdga.alleles import distributions
-from uedas_jax.bmdga.batches import SKIPPED, SMALL_GRAPH, Cuts, Group, Job, Jobs, Places, Shared, store
+from uedas_jax.bmdga.batches import SMALL_GRAPH, Cuts, Group, Job, Jobs, Places, Shared, store
 from uedas_jax.bmdga.dynamics import STRIDE, UPDATES, FlowProgram, Stopping
 from uedas_jax.bmdga.objectives import Objective, check_memory
-from uedas_jax.bmdga.placement import ALONE, WIDE, Devices, Placement, anywhere, are_cpus
+from uedas_jax.bmdga.placement import ALONE, WIDE, Devices, anywhere, are_cpus
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.numerics.streams import Purpose
@@ -99,49 +100,33 @@ def flow(
         gap = gaps[graphs].astype(np.float32 if is_single[graphs[0]] else np.float64)
         return first, Stopping(gap, earliest[graphs], limits[graphs])
 
-    last = np.zeros(jobs.psi_shape[:-1], np.int32)
-    steps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
-    recorded = {} if record is False else {"psi": np.zeros(jobs.psi_shape)}
-    if records_psi:
-        recorded["trajectory"] = np.zeros((*jobs.shape, len(marks), *jobs.psi_shape[2:]))
-    if len(marks):
-        recorded["mean_fitness"] = np.zeros((*jobs.shape, len(marks)))
-    units, shifts = jobs.scales.unit[:, None], jobs.scales.shift[:, None]
-
-    def take(group: Group, places: Places, report: tuple[NDArray | None, Any]) -> None:
-        best, course = report
-        store(
-            last,
-            places,
-            _round_on_host(jobs, group, places, course.psi, devices) if best is None else best,
-        )
-        steps[places], reasons[places] = course.steps, course.reason
-        if recorded:
-            is_used = jobs.is_used(places, group.genes)[..., None]
-            store(recorded["psi"], places, course.psi.swapaxes(1, 2) * is_used)
-        if course.records:
-            means, *states = _repeat_last(course.records)
-            if states:
-                store(
-                    recorded["trajectory"],
-                    places,
-                    states[0].swapaxes(2, 3) * is_used[:, None],
-                    gene_axis=2,
-                )
-            recorded["mean_fitness"][places] = means * units[places.graphs] - shifts[places.graphs]
-
-    def run_all() -> None:
+    def run_all() -> Cuts:
         """After a failure every flow begins again, so that all round alike."""
-        steps[:], reasons[:], last[:] = 0, SKIPPED, 0
+        recorded = {} if record is False else {"psi": np.zeros(jobs.psi_shape)}
+        if records_psi:
+            recorded["trajectory"] = np.zeros((*jobs.shape, len(marks), *jobs.psi_shape[2:]))
+        if len(marks):
+            recorded["mean_fitness"] = np.zeros((*jobs.shape, len(marks)))
+
+        def read(group: Group, places: Places, report: tuple[NDArray | None, Any]) -> tuple[NDArray, ...]:
+            alleles, course = report
+            if recorded:
+                for name, rows in _records(jobs, places, course).items():
+                    store(recorded[name], places, rows)
+            if alleles is None:
+                alleles = _round_on_host(jobs, group, places, course.psi, devices)
+            return alleles, course.steps, course.reason
+
         mixes_shapes = are_cpus(devices) and updates == "synchronous" and not records_psi
         groups = jobs.groups(is_single, np.where(jobs.sizes <= 64, 8, 16), mixes_shapes)
-        jobs.run(groups, plan, describe, take, marks, devices, halt, progress)
+        return replace(jobs.run(groups, plan, describe, marks, devices, halt, progress, read), **recorded)
 
-    Fallback().attempt(run_all)
-    return jobs.result(last, steps, reasons, **recorded)
+    return Fallback().attempt(run_all)
 
 
-def _placement(jobs: Jobs, group: Group, devices: Devices, updates: str, recorded_states: int) -> Placement:
+def _placement(
+    jobs: Jobs, group: Group, devices: Devices, updates: str, recorded_states: int
+) -> tuple[Devices, Tiling]:
     tiling = jobs.lone_tiling(group) if updates == "synchronous" else ALONE
     if group.fitness and jobs.fits_wide_tile(group):
         if not jobs.is_graph[group.members[0]]:
@@ -152,7 +137,7 @@ def _placement(jobs: Jobs, group: Group, devices: Devices, updates: str, recorde
                 (1, _VECTOR_BYTES // np.dtype(group.dtype).itemsize), step_overhead=2, refill_cost=30
             )
     if updates != "synchronous":
-        return Placement(host_devices(devices), tiling)
+        return host_devices(devices), tiling
     numbers = jobs.job_size(group) + recorded_states * group.genes * 2**jobs.gene_size
     numbers += group.fitness.scratch if group.fitness else 0
     return anywhere(devices, tiling, group.dtype, numbers, steps=64)
@@ -166,11 +151,10 @@ def _round_on_host(jobs: Jobs, group: Group, places: Places, psi: NDArray, devic
         stopping = Stopping(zeros.astype(psi.dtype), zeros, zeros)
         return Job(psi[rows], stopping, jobs.own_fitness(group, places.graphs[rows]))
 
-    host = host_devices(devices)
     program = FlowProgram(ALONE, "synchronous", False, False, group.dtype is np.float64)
-    return run_batch(Batch(program, len(psi), describe, Shared(np.zeros(0, np.int32), group.fitness)), host)[
-        0
-    ]
+    batch = Batch(program, len(psi), describe, Shared(np.zeros(0, np.int32), group.fitness))
+    alleles, _ = run_batch(batch, host_devices(devices))
+    return alleles
 
 
 def _marks(record: object, jobs: Jobs, trajectory: bool) -> NDArray:
@@ -227,8 +211,16 @@ def _can_gather(jobs: Jobs, spread: float, tolerance: float) -> NDArray:
     return is_fit
 
 
-def _repeat_last(records: list[NDArray]) -> list[NDArray]:
-    means = records[0]
-    written = (~np.isnan(means)).sum(axis=1, keepdims=True)
-    rows = np.arange(len(means))[:, None], np.minimum(np.arange(means.shape[1] - 1), written - 1)
-    return [record[rows] for record in records]
+def _records(jobs: Jobs, places: Places, course: Any) -> dict[str, NDArray]:
+    """These jobs' rows of the fields of `Cuts` that are recorded. A stopped flow repeats its last record."""
+    is_used = jobs.is_used(places, course.psi.shape[-1])[..., None]
+    rows = {"psi": course.psi.swapaxes(1, 2) * is_used}
+    if course.records:
+        means, *states = course.records
+        written = (~np.isnan(means)).sum(axis=1, keepdims=True)
+        latest = np.arange(len(means))[:, None], np.minimum(np.arange(means.shape[1] - 1), written - 1)
+        scales = jobs.scales.of(places.graphs[:, None])
+        rows["mean_fitness"] = means[latest] * scales.unit - scales.shift
+        if states:
+            rows["trajectory"] = states[0][latest].swapaxes(2, 3) * is_used[:, None]
+    return rows

@@ -1,16 +1,13 @@
 """The paper's methods by name. Reading the names does not import JAX."""
 
 import functools
-import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.scheduler import Progress
 
 if TYPE_CHECKING:
-    import jax
-
     from uedas_jax.bmdga.batches import Cuts
 
 # A method runs once with each of its gene sizes, and the best cut counts.
@@ -27,12 +24,13 @@ def run_method(
     *,
     max_steps: int | None = None,
     record: Sequence[int] = (),
-    first_graph: int = 0,
-    halt: threading.Event | None = None,
     progress: Progress | None = None,
-    devices: "Sequence[jax.Device] | None" = None,
+    **options: Any,
 ) -> "Iterator[Cuts]":
-    """Yields what each gene size finds. Flows keep their mean fitness at the steps in `record`."""
+    """Yields what each gene size finds. Flows keep their mean fitness at the steps in `record`.
+
+    The `options` are others that `flow` and `network` both take.
+    """
     from uedas_jax.bmdga.flows import flow
     from uedas_jax.bmdga.networks import MAX_SWEEPS, network
 
@@ -48,13 +46,4 @@ def run_method(
             if progress:
                 progress(finished * total + done, len(gene_sizes) * total)
 
-        yield solve(
-            graphs,
-            gene_size,
-            starts,
-            seed,
-            first_graph=first_graph,
-            halt=halt,
-            progress=tick,
-            devices=devices,
-        )
+        yield solve(graphs, gene_size, starts, seed, progress=tick, **options)

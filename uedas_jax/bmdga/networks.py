@@ -25,7 +25,6 @@ from uedas_jax.bmdga.batches import (
     fitness_of,
     on_device,
     slots_first,
-    store,
 )
 from uedas_jax.bmdga.cuts import Cut
 from uedas_jax.bmdga.fitness import Fitness
@@ -84,20 +83,13 @@ def network(
             first = given[*places, :genes]
         return one_hot(first, jobs.gene_size), None
 
-    alleles = np.zeros(jobs.psi_shape[:-1], np.int32)
-    sweeps, reasons = np.zeros(jobs.shape, np.int64), np.zeros(jobs.shape, np.int8)
     host, limit = host_devices(devices), np.array(max_steps, np.int32)
 
     def plan(group: Group) -> tuple[NetworkProgram, Devices]:
         return NetworkProgram(WIDE if jobs.fits_wide_tile(group) else jobs.lone_tiling(group)), host
 
-    def take(group: Group, places: Places, report: tuple[NDArray, ...]) -> None:
-        last, sweeps[places], reasons[places] = report
-        store(alleles, places, last)
-
     groups = jobs.groups(np.zeros(len(jobs.problems), bool), _GRAIN)
-    jobs.run(groups, plan, describe, take, limit, host, halt, progress)
-    return jobs.result(alleles, sweeps, reasons)
+    return jobs.run(groups, plan, describe, limit, host, halt, progress)
 
 
 class State(NamedTuple):

@@ -1,7 +1,5 @@
 """Where jobs run, and in tiles of what size."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -18,32 +16,20 @@ WIDE = Tiling((32,), refill_cost=8)
 _COPIES = 16  # of a slot's arrays: the state, its refill, the queue, the log and a step's temporaries
 _FULL_TILE_BYTES = 2**25  # enough work to fill an accelerator; a cautious guess, not a measurement
 _FEWEST_SLOTS, _MOST_SLOTS = 32, 2048
-_BATCHES_AT_ONCE = 3
-
-
-class Placement(NamedTuple):
-    devices: Devices
-    tiling: Tiling
 
 
 def anywhere(
     devices: Devices, host_tiling: Tiling, dtype: DTypeLike, slot_numbers: int, steps: int
-) -> Placement:
+) -> tuple[Devices, Tiling]:
     """For parallel work on `slot_numbers` numbers a job, which an accelerator does in blocks of `steps`."""
-    platform = _platform(devices)
+    platform, slot_bytes = _platform(devices), slot_numbers * np.dtype(dtype).itemsize
     if platform == "cpu" or (platform == "tpu" and dtype == np.float64):  # a TPU's float64 is not IEEE's
-        return Placement(host_devices(devices), host_tiling)
-    slot_bytes = slot_numbers * np.dtype(dtype).itemsize
+        return host_devices(devices), host_tiling
     fitting = min(map(memory_bytes, worker_devices(devices))) // (_COPIES * slot_bytes)
     if not fitting:
-        return Placement(host_devices(devices), host_tiling)
+        return host_devices(devices), host_tiling
     slots = min(fitting, _MOST_SLOTS, max(_FEWEST_SLOTS, _FULL_TILE_BYTES // slot_bytes))
-    return Placement(devices, Tiling((1 << slots.bit_length() - 1,), fixed_steps=steps))
-
-
-def batches_at_once(devices: Devices) -> int:
-    """A CPU takes a few, so that no core waits for a straggler."""
-    return _BATCHES_AT_ONCE if are_cpus(devices) else 1
+    return devices, Tiling((1 << slots.bit_length() - 1,), fixed_steps=steps)
 
 
 def are_cpus(devices: Devices) -> bool:
