@@ -18,7 +18,6 @@ from uedas_jax.cli.options import parse_number
 from uedas_jax.files import replacing
 from uedas_jax.graphs.graph import Graph
 from uedas_jax.graphs.io import options as reading
-from uedas_jax.maxcut.bound import prepare_bound
 from uedas_jax.maxcut.search import Solution, ctrl_c_as_event
 from uedas_jax.maxcut.settings import METHODS, Settings, check_graph
 from uedas_jax.results.spreadsheets import as_cell
@@ -69,7 +68,10 @@ def maxcut(
     )
     for plan in plans:
         check_graph(graph, replicas, plan.method)
-    prove_bound = prepare_bound(graph) if bound else None
+    if bound:
+        from uedas_jax.maxcut.bound import prepare_bound
+
+        prove_bound = prepare_bound(graph)
     has_flows = any(plan.method in FLOWS for plan in plans)
     if has_flows and not (time_limit or steps) and len(graph.edges) * replicas > _SLOW_FLOWS:
         note(
@@ -86,7 +88,7 @@ def maxcut(
                     solutions.append(solve(**vars(plan), halt=halt, progress=progress))
                 if halt.is_set():
                     break
-        if prove_bound and not halt.is_set():
+        if bound and not halt.is_set():
             note("Proving an upper bound.")
             upper = prove_bound()
     except KeyboardInterrupt:

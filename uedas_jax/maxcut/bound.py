@@ -5,35 +5,34 @@ exceeds Σw/2 + Σy/4. Unit vectors that nearly solve the relaxation suggest y, 
 proves it: a poor suggestion makes the bound looser, never wrong.
 """
 
-from __future__ import annotations
-
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
+import optax
+from jax import lax
 from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from uedas_jax.checks import InputError
-from uedas_jax.deferred import jax, jnp, lax
 from uedas_jax.graphs.graph import Graph
+from uedas_jax.graphs.products import DenseMatrix, SparseMatrix, product_matrix
 from uedas_jax.maxcut.contraction import contract
 from uedas_jax.maxcut.settings import check_graph
 from uedas_jax.numerics import streams
+from uedas_jax.scheduler.devices import Fallback, worker_devices, working_on
+from uedas_jax.xla.options import compiler_options
 
-if TYPE_CHECKING:
-    from optax import OptState
-    from scipy.sparse import csr_array
-
-    from uedas_jax.graphs.products import DenseMatrix, SparseMatrix
-
-    Descent = tuple[jax.Array, OptState]  # the unit vectors, and Adam's memory
+Descent = tuple[jax.Array, optax.OptState]  # the unit vectors, and Adam's memory
 
 MAX_BAND = 2**27  # numbers in the factorisation: 1 GiB, or any graph of up to 11,585 vertices
 _RANK = 32
 _STEPS, _STEPS_A_CALL = 1500, 50
+_ADAM = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS, exponent=2), b1=0.95, b2=0.99, eps=1e-20)
 _FIRST_SHIFT = 2.0**-16  # of each vertex's total weight
 _ROUNDING = 1e-9  # of Σ|w|; far more than all rounding outside the factorisation
 
@@ -63,8 +62,6 @@ def prepare_bound(graph: Graph) -> Callable[[], int | float]:
 
 def _banded(core: Graph) -> tuple[csr_array, float]:
     """The matrix in units of its largest weight, and with its entries near the diagonal; and that unit."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
     if not core.n:
         return core.to_matrix(), 1.0
     unit = float(np.abs(core.weights).max())
@@ -85,18 +82,14 @@ def _bandwidth(matrix: csr_array) -> int:
 
 def _multipliers(matrix: csr_array) -> NDArray:
     """y_i = −v_i · Σ_j w_ij v_j for unit vectors v that nearly minimise Σ w v·v."""
-    from uedas_jax.graphs.products import product_matrix
-    from uedas_jax.scheduler.devices import Fallback, worker_devices, working_on
-    from uedas_jax.xla.options import compiler_options
-
     rows, columns = np.ogrid[: matrix.shape[0], :_RANK]
     words = streams.draw(np.zeros(2, np.uint32), rows.astype(np.uint32), columns.astype(np.uint32))[0]
 
     def descended(device: jax.Device) -> NDArray:
         with working_on(device, x64=False):
             weights = jax.device_put(product_matrix(matrix, np.float32, device), device)
-            start, descend = _descent(tuple(compiler_options(device).items()))
-            state = start(streams.uniform(words) - np.float32(0.5))
+            descend = jax.jit(_descend, compiler_options=compiler_options(device))
+            state = _start(streams.uniform(words) - np.float32(0.5))
             for _ in range(_STEPS // _STEPS_A_CALL):
                 state = jax.block_until_ready(descend(state, weights))  # short calls keep Ctrl-C prompt
             return np.asarray(state[0], np.float64)
@@ -106,36 +99,27 @@ def _multipliers(matrix: csr_array) -> NDArray:
     return np.nan_to_num(-(vectors * (matrix @ vectors)).sum(axis=1))
 
 
-@functools.cache
-def _descent(options: tuple) -> tuple[Callable, Callable]:
-    import optax
+def _normalised(vectors: jax.Array) -> jax.Array:
+    return vectors * lax.rsqrt((vectors * vectors).sum(axis=1, keepdims=True))
 
-    adam = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS, exponent=2), b1=0.95, b2=0.99, eps=1e-20)
 
-    def normalised(vectors: jax.Array) -> jax.Array:
-        return vectors * lax.rsqrt((vectors * vectors).sum(axis=1, keepdims=True))
+@jax.jit
+def _start(vectors: jax.Array) -> Descent:
+    return _normalised(vectors), _ADAM.init(vectors)
 
-    def start(vectors: jax.Array) -> Descent:
-        return normalised(vectors), adam.init(vectors)
 
-    def descend(state: Descent, matrix: DenseMatrix | SparseMatrix) -> Descent:
-        def step(_: jax.Array, state: Descent) -> Descent:
-            vectors, memory = state
-            fields = matrix.times(vectors)
-            moves, memory = adam.update(
-                fields - vectors * jnp.sum(vectors * fields, 1, keepdims=True), memory
-            )
-            return normalised(vectors + moves), memory
+def _descend(state: Descent, matrix: DenseMatrix | SparseMatrix) -> Descent:
+    def step(_: jax.Array, state: Descent) -> Descent:
+        vectors, memory = state
+        fields = matrix.times(vectors)
+        moves, memory = _ADAM.update(fields - vectors * (vectors * fields).sum(axis=1, keepdims=True), memory)
+        return _normalised(vectors + moves), memory
 
-        return lax.fori_loop(0, _STEPS_A_CALL, step, state)
-
-    return jax.jit(start), jax.jit(descend, compiler_options=dict(options))
+    return lax.fori_loop(0, _STEPS_A_CALL, step, state)
 
 
 def _proved_sum(matrix: csr_array, multipliers: NDArray) -> float:
     """Σy for a y at or above these multipliers with W + diag(y) positive semidefinite."""
-    from scipy import linalg, sparse
-
     lower, width, degrees = sparse.tril(matrix, format="coo"), _bandwidth(matrix), abs(matrix).sum(axis=1)
     band, shift = np.zeros((width + 1, len(degrees)), order="F"), _FIRST_SHIFT
     while shift < 2:
