@@ -32,9 +32,3 @@ class ParallelEdges(NamedTuple):
     def sums(self, weights: NDArray) -> NDArray:
         """Each pair's total, given a weight for each edge of the list."""
         return np.add.reduceat(weights[self.rows], self.firsts)
-
-
-def merged(n: int, u: NDArray, v: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """These edges without loops, and with parallel ones added up."""
-    parallel = ParallelEdges.of(n, u, v)
-    return parallel.u, parallel.v, parallel.sums(weights)

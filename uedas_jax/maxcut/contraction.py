@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.graphs.graph import Graph
-from uedas_jax.graphs.merging import merged
+from uedas_jax.graphs.merging import ParallelEdges
 
 _MIN_SHARE = 0.03  # a pass that would remove fewer of the vertices costs more than it saves
 _SCRAMBLE = np.uint32(0x9E3779B1)
@@ -46,7 +46,8 @@ def contract(graph: Graph) -> Contraction:
         leader, is_opposite = root[leader], is_opposite ^ flipped[leader]
         inverted = flipped[u] ^ flipped[v]
         offset += float(weights[inverted].sum())
-        u, v, weights = merged(n, root[u], root[v], np.where(inverted, -weights, weights))
+        merged = ParallelEdges.of(n, root[u], root[v])
+        u, v, weights = merged.u, merged.v, merged.sums(np.where(inverted, -weights, weights))
     if (sides := _satisfying_sides(n, u, v, weights > 0)) is not None:
         nothing = Graph(0, np.zeros((0, 2), np.int32), weights[:0], range(0))
         offset += float(weights[weights > 0].sum())

@@ -93,7 +93,7 @@ def annealing_pass(spins: jax.Array, tables: Tables, runs: Runs, step: jax.Array
             << 2
         )
         total = high_product(own, inertia) + _is_up(own) * (2 * narrow.echo) - narrow.echo
-        if tables.precision.is_wide:
+        if tables.is_wide:
             field = _field(spins, tables, vertex, own) >> vertex.shift
             total += jnp.clip(field, -(2**14), 2**14).astype(jnp.int16)
         else:

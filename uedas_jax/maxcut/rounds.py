@@ -16,7 +16,7 @@ from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, Solver, pass_w
 from uedas_jax.maxcut.search import Search, Trace
 from uedas_jax.maxcut.sequential import LANES, SequentialAnnealer
 from uedas_jax.maxcut.settings import MAX_SPINS, MAX_STEPS, Settings
-from uedas_jax.scheduler.devices import worker_devices
+from uedas_jax.scheduler.devices import Devices, worker_devices
 
 _TARGET_PATIENCE = 64  # without a time limit, give up on a target at this many times the default length
 # In the units of `pass_work`: a round costs the host about the first, and a default run at most the second.
@@ -30,10 +30,8 @@ def default_steps(graph: Graph) -> int:
     return max(100, min(max(400, round(40 * math.sqrt(graph.n))), _MAX_WORK // pass_work(graph)))
 
 
-def run_rounds(
-    search: Search, settings: Settings, record: bool, devices: Sequence[jax.Device] | None
-) -> None:
-    contraction = contract(search.graph)
+def run_rounds(search: Search, record: bool, devices: Devices) -> None:
+    settings, contraction = search.settings, contract(search.graph)
     core = contraction.core
     if not core.n:
         search.offer(np.arange(settings.replicas), contraction.expand(np.zeros((1, 0), bool)))
@@ -85,7 +83,7 @@ def _run_round(
     def take(finished: Finished) -> None:
         nonlocal totals, recorded
         runs, sides, snapshots = finished
-        search.offer(runs // (round_.runs // search.replicas), contraction.expand(sides))
+        search.offer(runs // (round_.runs // search.settings.replicas), contraction.expand(sides))
         parents.update({runs[row]: sides[row] for row in np.flatnonzero(runs < kept)})
         if snapshots:
             totals += [contraction.core.cut(taken).sum(dtype=np.float64) for taken in snapshots]
@@ -102,12 +100,12 @@ def _taken(
     offspring: Iterator[NDArray[np.bool_] | None], search: Search, contraction: Contraction
 ) -> list[NDArray[np.bool_]]:
     """Every child that was a gain. With the last alone, further replicas could lower the finished cut."""
-    children, goal = [], None if search.target is None else search.target - contraction.offset
+    children, target = [], search.settings.target
     for child in offspring:
         search.tick(None)
         if child is not None:
             children.append(child)
-            if goal is not None and contraction.core.cut(child) >= goal:
+            if target is not None and contraction.core.cut(child) >= target - contraction.offset:
                 return [child]
         if search.is_overdue:
             break

@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import FrameType
@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.graphs.graph import Graph
+from uedas_jax.maxcut.settings import Settings
+from uedas_jax.scheduler import Progress
 
 _GRACE_SECONDS = 0.2  # of search, even when compiling has used up the time limit
 _BRIEF_SECONDS = 0.5
@@ -62,24 +64,18 @@ class Solution:
 
 class Search:
     def __init__(
-        self,
-        graph: Graph,
-        replicas: int,
-        time_limit: float | None,
-        target: float | None,
-        interrupt: threading.Event,
-        progress: Callable[[int, int], None] | None,
+        self, graph: Graph, settings: Settings, interrupt: threading.Event, progress: Progress | None
     ) -> None:
-        self.graph, self.replicas, self.time_limit, self.target = graph, replicas, time_limit, target
+        self.graph, self.settings = graph, settings
         self.halt = threading.Event()  # what the workers watch
         self.steps, self.is_optimal = 0, False
         self.trace: Trace | None = None
         self._interrupt, self._progress = interrupt, progress
-        self._cuts, self._has_run = np.zeros(replicas, graph.weights.dtype), np.zeros(replicas, bool)
-        self._best: np.int64 | np.float64 | None = None
+        self._no_cut = np.iinfo(np.int64).min if graph.weights.dtype.kind == "i" else -np.inf
+        self._cuts = np.full(settings.replicas, self._no_cut, graph.weights.dtype)
         self._sides, self._winner = np.zeros(graph.n, np.int8), 0
         self._start, self._halted_at, self._has_ticked = time.perf_counter(), math.inf, False
-        self._deadline = self._start + (math.inf if time_limit is None else time_limit)
+        self._deadline = self._start + (settings.time_limit or math.inf)
 
     @property
     def seconds_left(self) -> float:
@@ -93,9 +89,9 @@ class Search:
     def tick(self, share: float | None) -> None:
         """Called whenever a device has reported, with the share of the work that is done if it is known."""
         now = time.perf_counter()
-        if self.time_limit is not None:
+        if time_limit := self.settings.time_limit:
             if not self._has_ticked and now - self._start > _GRACE_SECONDS:
-                self._deadline = max(self._deadline, now + min(self.time_limit, _GRACE_SECONDS))
+                self._deadline = max(self._deadline, now + min(time_limit, _GRACE_SECONDS))
             share = (now - self._start) / (self._deadline - self._start)
         self._has_ticked = True
         if now >= self._deadline or self._interrupt.is_set():
@@ -109,13 +105,11 @@ class Search:
         if not len(replicas):
             return
         cuts = self.graph.cut(sides)
-        self._cuts[replicas] = np.where(self._has_run[replicas], self._cuts[replicas], cuts)
-        np.maximum.at(self._cuts, replicas, cuts)  # a replica may come several times
-        self._has_run[replicas] = True
         # Of equal cuts the lowest replica's wins, whichever core finishes first.
         row = np.lexsort((replicas[: len(cuts)], -cuts))[0]
-        if self._best is None or (cuts[row], -replicas[row]) > (self._best, -self._winner):
-            self._best, self._winner, self._sides = cuts[row], replicas[row], sides[row].astype(np.int8)
+        if (cuts[row], -replicas[row]) > (self._cuts[self._winner], -self._winner):
+            self._winner, self._sides = replicas[row], sides[row].astype(np.int8)
+        np.maximum.at(self._cuts, replicas, cuts)  # a replica may come several times
 
     def improve(self, sides: NDArray) -> None:
         """Let the best replica take the best of these partitions, [k, n], if that is better."""
@@ -123,7 +117,7 @@ class Search:
 
     @property
     def has_reached_target(self) -> bool:
-        return self.target is not None and self._best is not None and bool(self._best >= self.target)
+        return self.settings.target is not None and bool(self._cuts[self._winner] >= self.settings.target)
 
     @property
     def reason_to_stop(self) -> str | None:
@@ -133,10 +127,10 @@ class Search:
             return "target"
         return "optimal" if self.is_optimal else "time_limit" if self.halt.is_set() else None
 
-    def solution(self, method: str) -> Solution:
-        cut = (self.graph.cut(self._sides) if self._best is None else self._best).item()
+    def solution(self) -> Solution:
+        method, cuts = self.settings.method, self._cuts[self._cuts > self._no_cut]
+        cut = (cuts.max() if len(cuts) else self.graph.cut(self._sides)).item()
         reason, seconds = self.reason_to_stop or "finished", time.perf_counter() - self._start
-        cuts = self._cuts[self._has_run]
         return Solution(
             method, cut, self._sides, self.graph.labels, cuts, self.steps, reason, seconds, self.trace
         )

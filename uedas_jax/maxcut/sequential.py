@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jax import lax
 from numpy.typing import NDArray
 
 from uedas_jax.graphs.graph import Graph
+from uedas_jax.graphs.products import Table
 from uedas_jax.maxcut.passes import Runs, annealing_pass, network_pass, random_sides
 from uedas_jax.maxcut.replicas import SNAPSHOTS, Finished, Round, pass_work
 from uedas_jax.maxcut.tables import Tables, tables_of
@@ -30,15 +31,13 @@ _MAX_NETWORK_PASSES = 1000
 _WORK_BETWEEN_CHECKS = 10_000_000
 _FAINT = 2.0**-18  # of the largest weight
 
-Array = TypeVar("Array", jax.Array, NDArray)
 
-
-class Job(NamedTuple, Generic[Array]):
-    key: Array  # uint32[2]
-    first_run: Array
-    steps: Array  # with none, the network alone improves `sides`
-    max_passes: Array  # of the annealer and the network together
-    sides: Array  # uint32[vertices]
+class Job(NamedTuple):
+    key: Table  # uint32[2]
+    first_run: Table
+    steps: Table  # with none, the network alone improves `sides`
+    max_passes: Table  # of the annealer and the network together
+    sides: Table  # uint32[vertices]
 
 
 class State(NamedTuple):
@@ -64,8 +63,8 @@ class SequentialProgram:
     def tiling(self, device: jax.Device) -> Tiling:
         return Tiling((1,), fixed_steps=1, queue_jobs=1)
 
-    def start(self, jobs: Job[jax.Array], shared: Shared) -> State:
-        job, lanes = Job(*(leaf[0] for leaf in jobs)), jnp.arange(self.lanes, dtype=jnp.uint32)
+    def start(self, jobs: Job, shared: Shared) -> State:
+        job, lanes = jax.tree.map(lambda leaf: leaf[0], jobs), jnp.arange(self.lanes, dtype=jnp.uint32)
         numbers, levels = job.first_run + lanes, jnp.asarray(shared[0].loudness)
         runs = Runs(job.key, numbers, levels[numbers % len(levels)], job.steps)
         sides = lax.optimization_barrier(jnp.where(job.steps, random_sides(runs, len(job.sides)), job.sides))
@@ -197,7 +196,7 @@ class SequentialAnnealer:
         seed = streams.derived_seed(round_.seed, f"round {round_.number}")
         key, firsts = np.array([divmod(seed, 2**32)], np.uint32), firsts.astype(np.uint32)
 
-        def jobs(numbers: NDArray) -> Job[NDArray]:
+        def jobs(numbers: NDArray) -> Job:
             steps = np.full(len(numbers), round_.steps, np.int32)
             given = np.zeros((len(numbers), self._vertices), np.uint32) if sides is None else sides[numbers]
             return Job(key.repeat(len(numbers), 0), firsts[numbers], steps, steps + passes, given)

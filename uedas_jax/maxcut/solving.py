@@ -14,7 +14,7 @@ from uedas_jax.maxcut.rounds import run_rounds
 from uedas_jax.maxcut.search import Search, Solution, Trace, ctrl_c_as_event
 from uedas_jax.maxcut.settings import Settings, check_graph
 from uedas_jax.scheduler import Progress
-from uedas_jax.scheduler.devices import Fallback
+from uedas_jax.scheduler.devices import Devices, Fallback
 
 _FLOW_STEPS = 200_000
 
@@ -48,18 +48,17 @@ def solve_maxcut(
     settings = Settings(method, replicas, seed, time_limit, target, steps)
     check_graph(graph, settings.replicas, settings.method)
     with contextlib.nullcontext(halt) if halt else ctrl_c_as_event() as interrupt:
-        search = Search(graph, settings.replicas, time_limit, target, interrupt, progress)
+        search = Search(graph, settings, interrupt, progress)
         if settings.method in PAPERS_METHODS and graph.weights.any():
-            _run_papers(search, settings, record, devices)
+            _run_papers(search, record, devices)
         else:
             # After a failure the search begins again on what is left, and keeps its best cuts.
-            Fallback().attempt(lambda: run_rounds(search, settings, record, devices))
-        return search.solution(settings.method)
+            Fallback().attempt(lambda: run_rounds(search, record, devices))
+        return search.solution()
 
 
-def _run_papers(
-    search: Search, settings: Settings, record: bool, devices: Sequence[jax.Device] | None
-) -> None:
+def _run_papers(search: Search, record: bool, devices: Devices) -> None:
+    settings = search.settings
     cap, means = settings.steps or _FLOW_STEPS, []
     marks = np.unique(np.geomspace(1, cap, SNAPSHOTS).round().astype(int))
     for found in run_method(

@@ -1,7 +1,7 @@
 """A graph's weights and the annealer's constants for each vertex, as whole numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -33,18 +33,15 @@ class Vertex(NamedTuple):
     warmth: jax.Array | NDArray  # 2¹³ r times the vertex's addition to T
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Precision:
-    is_wide: bool  # whether annealing adds up whole weights, and not just their upper halves
-
-
-class Tables(NamedTuple):
+class Tables:
     n: jax.Array | np.uint32
     vertices: jax.Array | NDArray[np.int32]
     chunks: jax.Array | NDArray[np.int32]  # as from `NeighbourLists.chunked`
     loudness: jax.Array | NDArray[np.int16]  # times 2¹¹
-    precision: Precision
+    # Whether annealing adds up whole weights, and not just their upper halves.
+    is_wide: bool = field(metadata={"static": True})
 
 
 def tables_of(graph: Graph) -> Tables:
@@ -82,7 +79,7 @@ def tables_of(graph: Graph) -> Tables:
         haste=2**13 * haste,
         warmth=2**13 * 0.07 * haste * np.log(crowd),
     )
-    return Tables(np.uint32(n), vertices, chunks, (2**11 * _loudness(n)).astype(np.int16), Precision(is_wide))
+    return Tables(np.uint32(n), vertices, chunks, (2**11 * _loudness(n)).astype(np.int16), is_wide)
 
 
 def _loudness(n: int) -> NDArray[np.float64]:
