@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Annotated
 
 from uedas_jax.algorithms.base import Algorithm, Border, learning_rate, share_numbers
-from uedas_jax.algorithms.mutation import standard_mutation
+from uedas_jax.algorithms.mutation import Mutation, standard_mutation
 from uedas_jax.algorithms.populations import PopulationRule
 from uedas_jax.algorithms.rule import Rule
 from uedas_jax.checks import InputError, plain, real_number, whole_number
@@ -25,16 +25,52 @@ class Evolutionary(Algorithm):
 
     may_converge = False
     shares_programs = True
+    parents = offspring = 1
+    comma = reevaluate = False
     border: Border = field(default=None, init=False)
 
-    def numbers(self, n: int) -> dict[str, int]:
-        """What turns a count of ones among the parents into a frequency."""
-        return share_numbers("share", Fraction(1, self.frequency_scale), bits_for(self.frequency_scale))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("comma", "reevaluate"):
+            if (value := plain(getattr(self, name))) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {value!r}")
+            self._set(name, bool(value))
 
-    def _check_switch(self, name: str) -> None:
-        if (value := plain(getattr(self, name))) not in (True, False):
-            raise InputError(f"{name} must be True or False, not {value!r}")
-        self._set(name, bool(value))
+    def mutation(self, n: int) -> tuple[Mutation, dict[str, int]]:
+        """The operator and its numbers."""
+        raise NotImplementedError
+
+    def rule_for(self, n: int, values: int = 2) -> Rule:
+        whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
+        mutation, _ = self.mutation(n)
+        return PopulationRule.of(n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
+
+    @property
+    def sizes(self) -> Sizes:
+        """One parent or child is treated otherwise than several. Parents that are samples come first."""
+        sizes = {"offspring": self.offspring, "parents": 1 if self.reevaluate else self.parents}
+        return {name: size for name, size in sizes.items() if size > 1}
+
+    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
+        parents, offspring = capacity.get("parents", self.parents), capacity.get("offspring", self.offspring)
+        mutation = self.mutation(n)[0].widened()
+        return PopulationRule.of(capacity["n"], parents, offspring, self.comma, self.reevaluate, mutation)
+
+    def numbers(self, n: int) -> dict[str, int]:
+        """The share turns a count of ones among the parents into a frequency."""
+        share = share_numbers("share", Fraction(1, self.parents), bits_for(self.parents))
+        return self.mutation(n)[1] | share
+
+    def for_dynamic_problem(self) -> Algorithm:
+        return self if self.comma else replace(self, reevaluate=True)  # type: ignore[call-arg]
+
+    @property
+    def drift_size(self) -> float:
+        return self.parents
+
+    @property
+    def frequency_scale(self) -> int:
+        return self.parents
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +103,6 @@ class EA(Evolutionary):
         super().__post_init__()
         for name in ("parents", "offspring"):
             self._set(name, whole_number(name, getattr(self, name), 1, MAX_SAMPLES // 2))
-        self._check_switch("comma")
-        self._check_switch("reevaluate")
         self._set("rate", _checked_rate(self.rate))
         if self.comma and self.offspring < self.parents:
             raise InputError(
@@ -84,38 +118,11 @@ class EA(Evolutionary):
         learning_rate(f"at n = {n} the rate", float(rate))
         return rate
 
-    def rule_for(self, n: int, values: int = 2) -> Rule:
-        whole_number("n × parents", n * self.parents, 1, MAX_BITS_AN_ITERATION)
-        mutation, _ = standard_mutation(n, self.mutation_rate(n))
-        return PopulationRule.of(n, self.parents, self.offspring, self.comma, self.reevaluate, mutation)
-
-    @property
-    def sizes(self) -> Sizes:
-        """One parent or child is treated otherwise than several. Parents that are samples come first."""
-        sizes = {"offspring": self.offspring, "parents": 1 if self.reevaluate else self.parents}
-        return {name: size for name, size in sizes.items() if size > 1}
-
-    def widened_rule(self, n: int, capacity: Sizes) -> Rule:
-        parents, offspring = capacity.get("parents", self.parents), capacity.get("offspring", self.offspring)
-        mutation = standard_mutation(n, self.mutation_rate(n))[0].widened()
-        return PopulationRule.of(capacity["n"], parents, offspring, self.comma, self.reevaluate, mutation)
-
-    def numbers(self, n: int) -> dict[str, int]:
-        return standard_mutation(n, self.mutation_rate(n))[1] | super().numbers(n)
-
-    def for_dynamic_problem(self) -> Algorithm:
-        return self if self.comma else replace(self, reevaluate=True)
+    def mutation(self, n: int) -> tuple[Mutation, dict[str, int]]:
+        return standard_mutation(n, self.mutation_rate(n))
 
     def default_iterations(self, n: int, values: int = 2) -> int:
         return 10_000 + math.ceil(20 * (n + self.parents + 1 / self.mutation_rate(n)) ** 2)
-
-    @property
-    def drift_size(self) -> float:
-        return self.parents
-
-    @property
-    def frequency_scale(self) -> int:
-        return self.parents
 
 
 def _checked_rate(rate: str | float) -> str | float:
