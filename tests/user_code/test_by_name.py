@@ -119,6 +119,18 @@ def test_a_rule_has_its_own_flags(uedas):
     assert "--gain" in uedas("run", "my_rules:Mine", "--help")[1]
 
 
+@pytest.mark.parametrize("header", ["", "from __future__ import annotations"])
+def test_a_field_and_an_argument_of_one_type_are_options_of_one_kind(header):
+    kinds = {"Literal[1, 2]": "number", "Literal['up', 'down']": "text", "str | None": "text"}
+    kinds |= {"Sequence[float]": "numbers", "Optional[bool]": "switch", "float": "number"}
+    declared = [f"a{index}: {annotation}" for index, annotation in enumerate(kinds)]
+    imports = "from dataclasses import dataclass; from typing import *; import uedas_jax as ue"
+    rule = f"@dataclass(frozen=True)\nclass Rule(ue.EDA): {'; '.join(declared)}"
+    Path("my_types.py").write_text(f"{header}\n{imports}\n{rule}\ndef f(x, {', '.join(declared)}): ...")
+    for options in catalog.algorithm_options("my_types:Rule"), catalog.problem_options("my_types:f"):
+        assert [options[f"a{index}"].kind for index in range(len(kinds))] == list(kinds.values())
+
+
 def test_the_command_calibrates_a_declared_size(uedas):
     status, out, notes = uedas("calibrate", "my_rules:Mine", "--n", 3, "--confidence", 0.9, "--json")
     assert status == 0, notes

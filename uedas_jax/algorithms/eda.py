@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import math
-import re
 import weakref
 from dataclasses import dataclass
 from types import FunctionType
@@ -20,13 +19,12 @@ from uedas_jax.checks import InputError, is_number, plain, real_number, whole_nu
 from uedas_jax.numerics.sampling import MAX_SAMPLES
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
+from uedas_jax.user_code.arguments import option, type_name
 from uedas_jax.user_code.fingerprints import digest
 
 if TYPE_CHECKING:
     import jax
 
-_KINDS: dict[str, Any] = {"bool": "switch", "str": "text", "Literal": "text"}
-_KINDS |= dict.fromkeys(("tuple", "list", "Sequence"), "numbers")
 _USUAL_SIZES = Size("m", is_rate=False), Size("alpha", is_rate=True), Size("rho", is_rate=True)
 
 # The latest class of each name.
@@ -110,15 +108,9 @@ class EDA(Algorithm):
 
     @classmethod
     def _field_types(cls) -> dict[str, str]:
-        """The first word of the annotation of each field, `border` and `initial` aside."""
-
-        def first_word(annotation: Any) -> str:
-            text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-            words = re.findall(r"(\w+)\b(?!\.)", text)
-            return next((word for word in words if word not in ("Annotated", "Optional")), "")
-
+        """The name of the type of each field, `border` and `initial` aside."""
         own = (item for item in dataclasses.fields(cls) if item.name not in ("border", "initial"))
-        return {item.name: first_word(item.type) for item in own if item.init}
+        return {item.name: type_name(item.type) for item in own if item.init}
 
     @classmethod
     def options(cls) -> dict[str, Option]:
@@ -127,8 +119,7 @@ class EDA(Algorithm):
         if any(name not in known and not hasattr(cls, name) for name in inspect.get_annotations(cls)):
             raise InputError(f"put @dataclass(frozen=True) above class {cls.__name__}")
         return {
-            name: Option(f"An option of {cls.__name__}.", _KINDS.get(kind, "number"))
-            for name, kind in cls._field_types().items()
+            name: option(f"An option of {cls.__name__}.", kind) for name, kind in cls._field_types().items()
         }
 
     def traced(self, n: int, values: int = 2) -> TracedMethods:

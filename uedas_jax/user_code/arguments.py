@@ -3,12 +3,27 @@
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from uedas_jax.options import Option
 
-_KINDS: dict[str, Any] = {"bool": "switch", "str": "text", "tuple": "numbers", "list": "numbers"}
+_KINDS: dict[str, Any] = {"bool": "switch", "str": "text"}
+_KINDS |= dict.fromkeys(("tuple", "list", "Sequence"), "numbers")
+
+
+def type_name(annotation: Any) -> str:
+    """The first that it names, since a postponed annotation is only text."""
+    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    if re.match(r"""[^,|]*Literal\[['"]""", text):
+        return "str"
+    words = re.findall(r"(\w+)\b(?!\.)", text)
+    return next((word for word in words if word not in ("Annotated", "Optional")), "")
+
+
+def option(help: str, annotation: Any) -> Option:
+    return Option(help, _KINDS.get(type_name(annotation), "number"))
 
 
 def further(function: Callable[..., Any], leading: int = 1) -> dict[str, inspect.Parameter]:
@@ -26,13 +41,12 @@ def required(function: Callable[..., Any], leading: int = 1) -> list[str]:
 
 
 def as_options(function: Callable[..., Any], title: str) -> dict[str, Option]:
-    def kind(parameter: inspect.Parameter) -> Any:
-        declared = (
-            type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
-        )
-        return _KINDS.get(getattr(declared, "__name__", str(declared)).partition("[")[0], "number")
+    def declared(parameter: inspect.Parameter) -> Any:
+        return type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
 
-    return {name: Option(f"An argument of {title}.", kind(each)) for name, each in further(function).items()}
+    return {
+        name: option(f"An argument of {title}.", declared(each)) for name, each in further(function).items()
+    }
 
 
 def bound(function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[..., Any]:
