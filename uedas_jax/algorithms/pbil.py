@@ -105,15 +105,12 @@ class PBIL(Algorithm):
             raise InputError("pbil needs alpha, its learning rate, or else a schedule")
         alpha = alpha if schedule is None else Schedule.parse(schedule)
         if best is None and of is None:
-            return cls(
-                alpha,
-                cls.selection if tournaments is None else Tournament(tournaments),
-                border=border,
-                initial=initial,
-            )
-        if tournaments is not None or best is None or of is None:
+            selection = cls.selection if tournaments is None else Tournament(tournaments)
+        elif tournaments is not None or best is None or of is None:
             raise InputError("PBIL takes either tournaments, or both best and of")
-        return cls(alpha, Truncation(best, of), border=border, initial=initial)
+        else:
+            selection = Truncation(best, of)
+        return cls(alpha, selection, border=border, initial=initial)
 
     def rule_for(self, n: int, values: int = 2) -> Rule:
         return self.widened_rule(n, {})

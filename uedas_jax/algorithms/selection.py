@@ -44,11 +44,8 @@ class Tournament:
 
     def select(self, samples: Samples) -> jax.Array:
         layout, winners = samples.layout, winners_and_losers(samples)[0]
-        if "selected" not in layout.sizes:
-            return winners
-        return jnp.where(
-            layout.spread(layout.sample_index(self.count) < layout.sizes["selected"]), winners, 0
-        )
+        is_held = layout.is_held("selected", self.count)
+        return winners if isinstance(is_held, bool) else jnp.where(layout.spread(is_held), winners, 0)
 
 
 def winners_and_losers(samples: Samples) -> tuple[jax.Array, jax.Array]:

@@ -1,5 +1,6 @@
 """The smart-restart scheme of Doerr and Zheng, which finds a size at which genetic drift is harmless."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Iterator
@@ -16,8 +17,7 @@ from uedas_jax.numerics.sampling import MAX_BITS_AN_ITERATION
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 
-_AROUND = {"cga": CGA, "pbil": PBIL.from_options, "umda": UMDA}
-_OPTIONS = {"cga": {"m"}, "pbil": {"alpha", "tournaments", "best", "of"}, "umda": {"best", "of"}}
+_AROUND: dict[str, Any] = {"cga": CGA, "pbil": PBIL.from_options, "umda": UMDA}
 
 
 class Stage(NamedTuple):
@@ -80,12 +80,12 @@ class SmartRestart(Algorithm):
         around = one_of("algorithm to restart", around, _AROUND)
         typed = {"m": m, "alpha": alpha, "tournaments": tournaments, "best": best, "of": of}
         given = {name: value for name, value in typed.items() if value is not None}
-        for name in sorted(given.keys() - _OPTIONS[around]):
+        for name in sorted(given.keys() - inspect.signature(_AROUND[around]).parameters.keys()):
             raise InputError(f"{around} has no option {name}; say what is restarted with around")
         if around == "umda" and len(given) < 2:
             raise InputError("umda needs best and of, for its first stage")
-        options: Any = {"m": 2} | given if around == "cga" else given
-        return cls(_AROUND[around](**options, border=border, initial=initial), growth, budget_factor)  # type: ignore[operator]
+        options = {"m": 2} | given if around == "cga" else given
+        return cls(_AROUND[around](**options, border=border, initial=initial), growth, budget_factor)
 
     def stages(self, n: int, values: int = 2) -> Iterator[Stage]:
         """Without end. A size that would pass one of the package's limits stays as it was."""

@@ -1,7 +1,6 @@
 """Initial frequencies that are a table: they differ between runs, or variables have more than two values."""
 
 import csv
-import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError
+from uedas_jax.user_code.fingerprints import digest
 
 SUFFIXES = (".csv", ".npy")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Starts:
         if not (is_valid := (rows >= 0) & (rows <= 1)).all():
             raise InputError(f"an initial frequency must lie between 0 and 1, not {rows[~is_valid][0]}")
         rows.flags.writeable = False
-        return cls(hashlib.sha256(repr(rows.shape).encode() + rows.tobytes()).hexdigest()[:32], rows)
+        return cls(digest([rows]).hex()[:32], rows)
 
     def __array__(self, *_: Any, **__: Any) -> NDArray:
         return self.rows
