@@ -16,10 +16,9 @@ _KINDS |= dict.fromkeys(("tuple", "list", "Sequence"), "numbers")
 def type_name(annotation: Any) -> str:
     """The first that it names, since a postponed annotation is only text."""
     text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-    if re.match(r"""[^,|]*Literal\[['"]""", text):
-        return "str"
     words = re.findall(r"(\w+)\b(?!\.)", text)
-    return next((word for word in words if word not in ("Annotated", "Optional")), "")
+    name = next((word for word in words if word not in ("Annotated", "Optional")), "")
+    return "str" if name == "Literal" and re.search("['\"]", text) else name
 
 
 def option(help: str, annotation: Any) -> Option:
