@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uedas_jax.cli.console import JsonFlag, note, option, print_json
+import uedas_jax as ue
+from uedas_jax.cli.console import JsonFlag, option, print_json
 from uedas_jax.cli.options import parse_number
 from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, table_path
+from uedas_jax.report.tables import save_csv, save_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,16 +26,13 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Test which of a sweep's algorithms is better on each problem."""
-    from uedas_jax.report.comparisons import EXPLANATIONS, compare_series, horizon_note
-    from uedas_jax.report.latex import latex_table
-    from uedas_jax.report.series import arrange
-    from uedas_jax.report.tables import save_csv, save_text
+    from uedas_jax.report.comparisons import EXPLANATIONS, horizon_note
 
     out = out and table_path(out, folder, (".csv", ".tex"))
     evaluations = None if at is None else parse_number("at", at)
-    table, left_out = compare_series(arrange(chosen_cells(folder, where)), by, evaluations, baseline, level)
+    table = ue.compare(chosen_cells(folder, where), by=by, at=evaluations, baseline=baseline, level=level)
     if out and out.suffix.lower() == ".tex":
-        save_text(latex_table(table), out)
+        save_text(ue.latex_table(table), out)
     elif out:
         save_csv(table, out, digits=12)
     if as_json:
@@ -48,8 +47,6 @@ def compare(
         print(f"p has Holm's correction for all the pairs shown, and decides up to {level:g}.")
         if (table.verdict == "trade-off").any():
             print(f"{EXPLANATIONS['trade-off']}.")
-    if left_out:
-        note(left_out)
 
 
 def _cells(pairs: "pd.DataFrame") -> str:

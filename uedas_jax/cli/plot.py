@@ -1,11 +1,13 @@
 """`uedas plot`."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import uedas_jax as ue
 from uedas_jax.checks import InputError, figure_path, one_of, real_number
 from uedas_jax.cli.console import JsonFlag, option, print_json
 from uedas_jax.cli.options import parse_numbers
@@ -13,14 +15,10 @@ from uedas_jax.cli.stored import FolderArgument, WhereOption, chosen_cells, tabl
 from uedas_jax.report.tables import save_csv
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-
-    from uedas_jax.report.series import Series
+    from uedas_jax.report.selection import Selection
 
 _OF_CELLS = ("curves", "heatmap", "scaling", "needed")
 _KINDS = (*_OF_CELLS, "ecdf", "fixed-budget", "fixed-target", "variance", "measure")
-_BAND = 0.5  # the quartiles
 
 
 def plot(
@@ -50,53 +48,45 @@ def plot(
     kind = kind and one_of("kind", kind.replace("_", "-"), _KINDS)
     format, target = one_of("format", format, ("png", "pdf", "svg")), real_number("target", target, 0, 1)
     goals = targets if targets in (None, "auto") else parse_numbers("targets", targets or "")
-    from uedas_jax.report import anytime, panels, runs, sweep_plots
     from uedas_jax.report.selection import NothingToDraw
-    from uedas_jax.report.series import arrange
     from uedas_jax.report.style import save_figure
-    from uedas_jax.report.sweep_tables import SweepTable, needed_sizes
 
     file = figure_path(out) if out and out.suffix and not out.is_dir() else None
     cells = chosen_cells(folder, where)
-    series = arrange(cells)
-
-    def draw(name: str) -> "tuple[Figure, pd.DataFrame | None]":
-        """With its numbers, unless they are in summary.csv."""
-        if name in ("curves", "heatmap"):
-            drawing = sweep_plots.plot_curves if name == "curves" else sweep_plots.plot_heatmap
-            return drawing(cells, x=x, y=y, log=log), None
-        if name == "scaling":
-            return sweep_plots.plot_scaling(cells, y=y, divide_by=divide_by, log=log), None
-        if name == "needed":
-            table = needed_sizes(SweepTable.of(cells), target)
-            return sweep_plots.draw_needed(table, log), table
-        panels.check_panels(len({one.problem for one in series}))
-        if name == "ecdf":
-            table = anytime.ecdf(series, goals, until, tolerance)
-            return runs.draw_ecdf(table, log), table
-        if name == "fixed-target":
-            table = anytime.hitting_times(series, goals, _BAND, tolerance)
-            return runs.draw_fixed_target(table, _BAND, log), table
-        if name.startswith("measure-"):
-            table = anytime.measured(series, name.removeprefix("measure-"), _BAND)
-        else:
-            table = (anytime.variance if name == "variance" else anytime.best_so_far)(series, _BAND)
-        return runs.draw_progress(table, _BAND, log), table
+    kind = kind or (measure and "measure")
+    measures = {
+        f"measure-{name}": partial(ue.plot_measure, name=name) for name in _measures(cells, kind, measure)
+    }
+    drawings: dict[str, Any] = {
+        "curves": partial(ue.plot_curves, x=x, y=y),
+        "heatmap": partial(ue.plot_heatmap, x=x, y=y),
+        "scaling": partial(ue.plot_scaling, y=y, divide_by=divide_by),
+        "needed": partial(ue.plot_needed, target=target),
+        "ecdf": partial(ue.plot_ecdf, targets=goals, until=until, tolerance=tolerance),
+        "fixed-budget": ue.plot_fixed_budget,
+        "fixed-target": partial(ue.plot_fixed_target, targets=goals, tolerance=tolerance),
+        "variance": ue.plot_variance,
+        **measures,
+    }
+    if kind:
+        names = list(measures) if kind == "measure" else [kind]
+    else:
+        names = list(drawings if _has_few_curves(cells) else _OF_CELLS)
 
     paths, obstacles = [], []
-    for name in _figure_names(series, kind or (measure and "measure"), measure):
+    for name in names:
         try:
-            figure, numbers = draw(name)
+            figure = drawings[name](cells, log=log)
         except NothingToDraw as obstacle:
             obstacles.append(obstacle)
             continue
         path = file or (out or folder) / f"{name}.{format}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        data = None if numbers is None else table_path(path.with_suffix(".csv"), folder, (".csv",))
+        data = None if figure.numbers is None else table_path(path.with_suffix(".csv"), folder, (".csv",))
         save_figure(figure, path)
         paths.append(str(path))
         if data:
-            save_csv(numbers, data, digits=12)
+            save_csv(figure.numbers, data, digits=12)
             paths.append(str(data))
         if file:
             break
@@ -108,15 +98,16 @@ def plot(
         print("\n".join(paths))
 
 
-def _figure_names(series: "list[Series]", kind: str | None, measure: str | None) -> list[str]:
-    """Those to try: a kind, or "measure-" and the measure's name."""
-    from uedas_jax.report.panels import MAX_LABELS
-
-    curves = [name for name, own in series[0].cell.entry.settings.get("measures", {}).items() if own["at"]]
+def _measures(cells: "Selection", kind: str | None, chosen: str | None) -> list[str]:
+    curves = [name for name, own in cells.entries[0].settings.get("measures", {}).items() if own["at"]]
     if kind == "measure" and not curves:
         raise InputError("no measure was taken at checkpoints; draw others with --y, such as --y mean_NAME")
-    measures = [f"measure-{name}" for name in ([one_of("measure", measure, curves)] if measure else curves)]
-    if kind:
-        return measures if kind == "measure" else [kind]
-    has_few_rivals = max(Counter(one.problem for one in series).values()) <= MAX_LABELS
-    return [*_KINDS[:-1], *measures] if has_few_rivals else list(_OF_CELLS)
+    return [one_of("measure", chosen, curves)] if chosen else curves
+
+
+def _has_few_curves(cells: "Selection") -> bool:
+    from uedas_jax.report.panels import MAX_LABELS, MAX_PANELS
+    from uedas_jax.report.series import arrange
+
+    rivals = Counter(one.problem for one in arrange(cells))
+    return len(rivals) <= MAX_PANELS and max(rivals.values()) <= MAX_LABELS

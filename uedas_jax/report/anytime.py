@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
-from uedas_jax.report.selection import NothingToDraw, Results, Selection
+from uedas_jax.report.selection import NothingToDraw, Results
 from uedas_jax.report.series import Labels, Series, arrange, goal_of, read
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.margins import ASK_FOR_TOLERANCE, Margins
@@ -38,7 +38,7 @@ def fixed_budget(*results: Results, band: float = 0.5, labels: Labels = None) ->
         band: The central share of runs between `low` and `high`. By default they are the quartiles.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
     """
-    return best_so_far(arrange(Selection.of(results), labels), band)
+    return best_so_far(arrange(results, labels), band)
 
 
 def fixed_target(
@@ -57,7 +57,7 @@ def fixed_target(
         targets: Fitness values; by default those that were recorded, or 200 of them.
         tolerance: How far below a target still counts. By default it is judged as an optimum is.
     """
-    return hitting_times(arrange(Selection.of(results), labels), targets, band, tolerance)
+    return hitting_times(arrange(results, labels), targets, band, tolerance)
 
 
 def best_so_far(series: list[Series], band: float) -> pd.DataFrame:

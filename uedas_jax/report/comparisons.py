@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of, proper_fraction, whole_number
-from uedas_jax.report.selection import Results, Selection
-from uedas_jax.report.series import Labels, Series, arrange, formulas_of, goal_of, read
+from uedas_jax.report.selection import Results
+from uedas_jax.report.series import Labels, arrange, formulas_of, goal_of, read
 from uedas_jax.results import rank_tests, statistics
 from uedas_jax.results.columns import Columns
 from uedas_jax.results.runs import Runs
@@ -75,16 +75,7 @@ def compare(
     Example:
         >>> compare("results")[["first", "second", "effect", "p_holm", "winner"]]
     """
-    table, note = compare_series(arrange(Selection.of(results), labels), by, at, baseline, level)
-    if note:
-        warnings.warn(note, stacklevel=2)
-    return table
-
-
-def compare_series(
-    series: list[Series], by: str | None, at: int | None, baseline: str | None, level: float
-) -> tuple[pd.DataFrame, str]:
-    """The table, and what to say of pairs that were left out."""
+    series = arrange(results, labels)
     proper_fraction("level", level, 0.05)
     measures = [name for one in series for name in one.cell.entry.settings.get("measures", ())]
     by = by if not by or by in measures else one_of("by", by, ("time", "fitness", "event", *measures))
@@ -111,6 +102,8 @@ def compare_series(
     if not rows:
         cause = obstacles[0] if obstacles else "no two cells share a problem"
         raise InputError(f"there is nothing to compare: {cause}")
+    if obstacles:
+        warnings.warn(f"{len(obstacles):,} of {pairs:,} pairs were left out: {obstacles[0]}.", stacklevel=2)
     table = pd.DataFrame(rows)
     table.attrs["formulas"] = formulas_of(series)
     adjusted = rank_tests.holm(table.p_value.to_numpy())
@@ -118,15 +111,9 @@ def compare_series(
     cases = [undecided, table.pop("p_fails_more") <= level, table.effect > 0.5]
     verdicts = np.select(cases, ["undecided", "trade-off", "first"], "second")
     winners = [row.get(verdict) for row, verdict in zip(rows, verdicts.tolist(), strict=True)]
-    added = {
-        "p_holm": adjusted,
-        "level": level,
-        "verdict": verdicts,
-        "winner": pd.Series(winners, dtype=object),
-    }
-    for offset, (name, values) in enumerate(added.items(), 1):
-        table.insert(table.columns.get_loc("p_value") + offset, name, values)
-    return table, f"{len(obstacles):,} of {pairs:,} pairs were left out: {obstacles[0]}." if obstacles else ""
+    return table.assign(
+        p_holm=adjusted, level=level, verdict=verdicts, winner=pd.Series(winners, dtype=object)
+    )
 
 
 def horizon_note(table: pd.DataFrame) -> str:
@@ -248,7 +235,8 @@ def _test(first: _Sample, second: _Sample) -> dict[str, Any]:
     else:
         effect, p_value = rank_tests.sign_test(*(cuts[: min(map(len, values))] for cuts in values))
     row = {"first": first.label, "second": second.label, "measure": first.measure, "effect": effect}
-    row |= {"p_value": p_value, "within_evaluations": None if horizon == np.inf else horizon}
+    row |= {"p_value": p_value} | dict.fromkeys(["p_holm", "level", "verdict", "winner"])  # need all pairs
+    row["within_evaluations"] = None if horizon == np.inf else horizon
     row["p_fails_more"] = _p_fails_more(values[0], values[1], effect) if first.is_time else 1.0
     sides = {"first": first.about, "second": second.about}
     return row | {f"{side}_{name}": sides[side][name] for name in first.about for side in sides}

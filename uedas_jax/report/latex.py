@@ -60,7 +60,7 @@ def latex_table(*results: Results, labels: Labels = None) -> str:
     """
     if len(results) == 1 and isinstance(results[0], pd.DataFrame) and "p_holm" in results[0]:
         return _tests(results[0], labels)
-    return _summary(Selection.of(results), labels)
+    return _summary(results, labels)
 
 
 def escaped(text: object) -> str:
@@ -79,8 +79,8 @@ def _mathematics(formula: str) -> str:
     return f"${as_tex(formula).translate(_MATH_ESCAPES)}$"
 
 
-def _summary(selection: Selection, labels: Labels) -> str:
-    series = arrange(selection, labels)
+def _summary(results: Results, labels: Labels) -> str:
+    series = arrange(results, labels)
     formulas = formulas_of(series)
     rows = Selection([one.cell for one in series]).summary
     cells = [one.task | one.cell.entry.parameters | {"runs": one.cell.entry.runs} for one in series]
@@ -104,11 +104,11 @@ def _summary(selection: Selection, labels: Labels) -> str:
     goals = {goal_of(row["stop"], has_target) for row in rows if row.get("success_rate") is not None}
     # Where half of the runs succeeded, the median of their best values is only the optimum.
     shows_fitness = any(row.get("median_evaluations_to_optimum") is None for row in rows)
-    results = [_results(row, len(goals) > 1, shows_fitness) for row in rows]
+    outcomes = [_results(row, len(goals) > 1, shows_fitness) for row in rows]
     columns |= {
-        name: [own.get(name, _NONE) for own in results]
+        name: [own.get(name, _NONE) for own in outcomes]
         for name in _NOTES
-        if any(name in own for own in results)
+        if any(name in own for own in outcomes)
     }
     measures = [
         name for name in series[0].cell.entry.settings.get("measures", ()) if f"mean_{name}" in rows[0]

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -37,8 +38,8 @@ def check_panels(count: int) -> None:
         )
 
 
-def grid(panels: int, ax: Ax = None) -> tuple[Figure, list[Axes]]:
-    """The user's axes, or new ones."""
+def grid(panels: int, ax: Ax, numbers: pd.DataFrame | None = None) -> tuple[Figure, list[Axes]]:
+    """The user's axes, or those of a new figure, which keeps its `numbers`."""
     if ax is not None:
         given = list(np.ravel(np.array(ax, object)))
         if len(given) != panels or not all(isinstance(axes, Axes) for axes in given):
@@ -47,6 +48,7 @@ def grid(panels: int, ax: Ax = None) -> tuple[Figure, list[Axes]]:
     check_panels(panels)
     columns = min(panels, 2 if panels == 4 else 3)
     figure, made = new_figure(math.ceil(panels / columns), columns)
+    figure.numbers = numbers
     for spare in made[panels:]:
         spare.remove()
     return figure, list(made[:panels])

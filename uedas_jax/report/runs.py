@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from uedas_jax.checks import InputError, whole_number
 from uedas_jax.report import anytime, panels
 from uedas_jax.report.panels import CUT_OFF, Ax, legend_text, mark
-from uedas_jax.report.selection import Results, Selection
+from uedas_jax.report.selection import Results
 from uedas_jax.report.series import Labels, Series, arrange, renamed
 from uedas_jax.report.style import COLOURS
 from uedas_jax.results.runs import Runs
@@ -46,14 +46,14 @@ def plot_ecdf(
         ax: Axes to draw all series into, or one for each problem.
         labels: Names for the series: a list in their order, or a dictionary from their default names.
     """
-    return draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until, tolerance), log, ax)
+    return _draw_ecdf(anytime.ecdf(_series(results, ax, labels), targets, until, tolerance), log, ax)
 
 
 def plot_fixed_budget(
     *results: Results, band: float = 0.5, log: str | None = None, ax: Ax = None, labels: Labels = None
 ) -> Figure:
     """The median best fitness against evaluations, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_progress(anytime.best_so_far(_series(results, ax, labels), band), band, log, ax)
+    return _draw_progress(anytime.best_so_far(_series(results, ax, labels), band), band, log, ax)
 
 
 def plot_fixed_target(
@@ -67,14 +67,30 @@ def plot_fixed_target(
 ) -> Figure:
     """The median evaluations to reach each fitness, in a central `band` of the runs. See `plot_ecdf`."""
     table = anytime.hitting_times(_series(results, ax, labels), targets, band, tolerance)
-    return draw_fixed_target(table, band, log, ax)
+    # A band whose upper end was never reached stays open to the top of the panel.
+    times = table[["low", "median", "high"]].replace(np.inf, np.nan).max(axis=1)
+    times = np.fmax(times, table.max_evaluations.where(table.cut_off > 0))
+    tops = 1.5 * times.groupby(table.problem).max().fillna(1)
+
+    def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
+        last = points.iloc[-1]
+        top = tops[last.problem]
+        _draw_band(axes, points.target, points.assign(high=points.high.clip(upper=top)), style)
+        if last.cut_off:
+            mark(axes, CUT_OFF, last.target, last.max_evaluations)
+
+    figure, grid = _draw(table, ax, draw, "Target fitness", _spread_label(table, band))
+    for axes, problem in zip(grid, table.problem.unique(), strict=True):
+        panels.log_scale(axes, panels.logarithmic(log, "y"))
+        axes.set_ylim(top=max(tops[problem], axes.dataLim.y1))
+    return figure
 
 
 def plot_variance(
     *results: Results, band: float = 0.5, log: str | None = None, ax: Ax = None, labels: Labels = None
 ) -> Figure:
     """The median sampling variance against iterations, in a central `band` of the runs. See `plot_ecdf`."""
-    return draw_progress(anytime.variance(_series(results, ax, labels), band), band, log, ax)
+    return _draw_progress(anytime.variance(_series(results, ax, labels), band), band, log, ax)
 
 
 def plot_measure(
@@ -86,15 +102,14 @@ def plot_measure(
     labels: Labels = None,
 ) -> Figure:
     """The median and the mean of a `Measure` against iterations, in a central `band`. See `plot_ecdf`."""
-    return draw_progress(anytime.measured(_series(results, ax, labels), name, band), band, log, ax)
+    return _draw_progress(anytime.measured(_series(results, ax, labels), name, band), band, log, ax)
 
 
 def plot_runtimes(
     *results: Results, until: str | None = None, log: str | None = None, ax: Ax = None, labels: Labels = None
 ) -> Figure:
     """`plot_ecdf` in one panel, whatever the problems."""
-    series = arrange(Selection.of(results), labels, together=True)
-    return draw_ecdf(anytime.ecdf(series, None, until), log, ax)
+    return _draw_ecdf(anytime.ecdf(arrange(results, labels, together=True), None, until), log, ax)
 
 
 def plot_best_so_far(runs: Results, band: float = 0.8, *, ax: Ax = None, labels: Labels = None) -> Figure:
@@ -136,12 +151,12 @@ def plot_frequencies(runs: Runs, run: int = 0, *, ax: Ax = None, labels: Labels 
     return figure
 
 
-def draw_ecdf(table: pd.DataFrame, log: str | None = None, ax: Ax = None) -> Figure:
-    goals = sorted(table.measure.unique(), key=len)
+def _draw_ecdf(table: pd.DataFrame, log: str | None, ax: Ax) -> Figure:
+    goals, endings = sorted(table.measure.unique(), key=len), ""
     if all(goal.startswith(goals[0]) for goal in goals):  # they differ only by a caution
         goals = goals[-1:]
     else:
-        table = table.assign(series=table.series + " (to " + table.measure + ")")
+        endings = " (to " + table.measure + ")"
     spans = table.groupby("problem").evaluations.agg(["min", "max"])
 
     def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
@@ -156,14 +171,14 @@ def draw_ecdf(table: pd.DataFrame, log: str | None = None, ax: Ax = None) -> Fig
 
     if len(goals) > 1:
         goals = ["reach the optimum" if all("optimum" in goal for goal in goals) else "finish"]
-    figure, grid = _draw(table, ax, draw, "Evaluations", f"Share of runs that {goals[0]}")
+    figure, grid = _draw(table, ax, draw, "Evaluations", f"Share of runs that {goals[0]}", endings)
     is_wide = any(axes.dataLim.x1 > 30 * axes.dataLim.x0 for axes in grid)
     for axes in grid:
         panels.log_scale(axes, panels.logarithmic(log, "x" if is_wide else ""))
     return figure
 
 
-def draw_progress(table: pd.DataFrame, band: float, log: str | None = None, ax: Ax = None) -> Figure:
+def _draw_progress(table: pd.DataFrame, band: float, log: str | None, ax: Ax) -> Figure:
     time = "evaluations" if "evaluations" in table else "iterations"
 
     def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
@@ -179,35 +194,19 @@ def draw_progress(table: pd.DataFrame, band: float, log: str | None = None, ax: 
     return figure
 
 
-def draw_fixed_target(table: pd.DataFrame, band: float, log: str | None = None, ax: Ax = None) -> Figure:
-    # A band whose upper end was never reached stays open to the top of the panel.
-    times = table[["low", "median", "high"]].replace(np.inf, np.nan).max(axis=1)
-    times = np.fmax(times, table.max_evaluations.where(table.cut_off > 0))
-    tops = 1.5 * times.groupby(table.problem).max().fillna(1)
-
-    def draw(axes: Axes, points: pd.DataFrame, style: dict[str, Any]) -> None:
-        last = points.iloc[-1]
-        top = tops[last.problem]
-        _draw_band(axes, points.target, points.assign(high=points.high.clip(upper=top)), style)
-        if last.cut_off:
-            mark(axes, CUT_OFF, last.target, last.max_evaluations)
-
-    figure, grid = _draw(table, ax, draw, "Target fitness", _spread_label(table, band))
-    for axes, problem in zip(grid, table.problem.unique(), strict=True):
-        panels.log_scale(axes, panels.logarithmic(log, "y"))
-        axes.set_ylim(top=max(tops[problem], axes.dataLim.y1))
-    return figure
-
-
 def _series(results: Results, ax: Ax, labels: Labels) -> list[Series]:
-    series = arrange(Selection.of(results), labels, together=isinstance(ax, Axes))
+    series = arrange(results, labels, together=isinstance(ax, Axes))
     if ax is None:
         panels.check_panels(len({one.problem for one in series}))
     return series
 
 
-def _draw(table: pd.DataFrame, ax: Ax, draw: Draw, x: str, y: str) -> tuple[Figure, list[Axes]]:
-    figure, grid = panels.grid(table.problem.nunique(), ax)
+def _draw(
+    table: pd.DataFrame, ax: Ax, draw: Draw, x: str, y: str, endings: pd.Series | str = ""
+) -> tuple[Figure, list[Axes]]:
+    """`endings` go after the labels of the series."""
+    figure, grid = panels.grid(table.problem.nunique(), ax, table)
+    table = table.assign(series=table.series + endings)
     for axes, (title, panel) in zip(grid, table.groupby("problem", sort=False), strict=True):
         colours = panels.colours(list(panel.series.unique()), table.series.unique(), ax)
         for (label, points), colour in zip(panel.groupby("series", sort=False), colours, strict=True):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.report.rebuilding import options_of
-from uedas_jax.report.selection import Selection, StoredCell, value_text
+from uedas_jax.report.selection import Results, Selection, StoredCell, value_text
 from uedas_jax.results.columns import Columns
 from uedas_jax.store.entries import GOALS, Entry
 from uedas_jax.store.reading import RULES
@@ -23,8 +23,9 @@ class Series(NamedTuple):
     task: dict[str, Any]  # the parameters that it shares with its rivals
 
 
-def arrange(selection: Selection, labels: Labels = None, together: bool = False) -> list[Series]:
+def arrange(results: Results, labels: Labels = None, together: bool = False) -> list[Series]:
     """In order of their problems. `together` treats all as one problem, and lengthens the labels to suit."""
+    selection = Selection.of(results)
     entries = selection.entries
     # Cells that differ only in their rules have the same runs, so they are no rivals.
     has_twins = max(Counter(entry.seed for entry in entries if entry.id).values(), default=1) > 1

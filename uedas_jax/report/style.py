@@ -21,15 +21,16 @@ _DPI = 200
 
 
 class DisplayedFigure(Figure):
-    """Jupyter shows matplotlib's own figures only once pyplot has been used."""
+    numbers: "pd.DataFrame | None" = None  # those that it shows, unless a sweep's summary has them
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """Jupyter shows matplotlib's own figures only once pyplot has been used."""
         image = io.BytesIO()
         self.savefig(image, format="png", dpi=_DPI)
         return image.getvalue(), {"width": round(110 * self.get_figwidth())}
 
 
-def new_figure(rows: int = 1, columns: int = 1, **sharing: Any) -> tuple[Figure, NDArray]:
+def new_figure(rows: int = 1, columns: int = 1, **sharing: Any) -> tuple[DisplayedFigure, NDArray]:
     """A figure sized for print, and its axes as a flat array."""
     width = 4.8 if columns == 1 else 3.8 * columns
     figure = DisplayedFigure(figsize=(width, 3.4 * rows), dpi=_DPI, layout="constrained")

@@ -170,16 +170,13 @@ def plot_needed(
     *results: Results, target: float = 0.95, log: str | None = None, ax: Ax = None, labels: Labels = None
 ) -> Figure:
     """How the size that reaches a success rate grows with n, against what the bounds demand."""
-    return draw_needed(needed_sizes(SweepTable.of(results), target), log, ax, labels)
-
-
-def draw_needed(needed: pd.DataFrame, log: str | None = None, ax: Ax = None, labels: Labels = None) -> Figure:
+    needed = needed_sizes(SweepTable.of(results), target)
     if needed.empty or needed.needed.count() < 2:
         raise _needs("needed", "sizes on both sides of the target at two values of n")
     names = renamed(needed.series, labels)
+    figure, grid = panels.grid(needed.parameter.nunique(), ax, needed)
     columns = {"n": "x", "needed": "y", "proved": "lower_bound", "paper": "paper_bound"}
     needed = needed.rename(columns=columns).assign(**{CUT_OFF: needed.cut_off > 0, FAILED: False})
-    figure, grid = panels.grid(needed.parameter.nunique(), ax)
     for axes, (parameter, panel) in zip(grid, needed.groupby("parameter", sort=False), strict=True):
         points = dict(iter(panel.groupby("series", sort=False)))
         texts = {label: [names[label]] for label in points}
