@@ -120,11 +120,6 @@ def log_scale(axes: Axes, names: str) -> None:
             axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def band_key(meaning: str) -> dict[str, Any]:
-    """The entry of `finish`'s `keys` that says what the shaded bands are."""
-    return {meaning: {"color": "0.3", "alpha": 0.25, "linewidth": 6, "solid_capstyle": "butt"}}
-
-
 def finish(
     axes: Axes, title: str, x: str, y: str, keys: dict[str, Any] | None = None, below: bool = False
 ) -> None:

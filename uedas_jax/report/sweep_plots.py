@@ -21,6 +21,7 @@ from uedas_jax.report.sweep_tables import SweepTable, needed_sizes
 from uedas_jax.results import statistics
 
 _BOUNDS = {"lower_bound": ("proved bound", PROVED_STYLE), "paper_bound": ("paper's formula", PAPER_STYLE)}
+_BAND_KEY = {"color": "0.3", "alpha": 0.25, "linewidth": 6, "solid_capstyle": "butt"}
 
 Curves = dict[str, SweepTable]  # the series of a panel, by their labels
 
@@ -232,7 +233,7 @@ def _draw(
         shared: dict[str, Any] = {"color": line.get_color()}
         axes.fill_between(points.x, points.low, points.high, alpha=0.25, linewidth=0, **shared)
         if (points.low.notna() & points.high.notna()).any():
-            keys |= panels.band_key(band)
+            keys[band] = _BAND_KEY
         mark(axes, CUT_OFF, points.x[points[CUT_OFF]], points.y[points[CUT_OFF]])
         mark(axes, FAILED, points.x[points[FAILED]], points.y[points[FAILED]])
         for name, (title, style) in _BOUNDS.items():

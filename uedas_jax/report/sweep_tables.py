@@ -24,17 +24,14 @@ _INTERVALS = {
     "median_evaluations_to_optimum": "median_to_optimum_interval",
 }
 _USUAL_MEASURES = ("event_rate", "success_rate", "mean_cut", "median_best_fitness")
-# Each time's name: where runs stop at convergence, where they stop at an optimum, and where they do both.
-_GOALS = (goal_of("converged"), goal_of("optimum"), "reach the optimum")
+# Each time's name. A successful run stops at the goal, and any run at the end.
 _TIMES = {
-    "median_evaluations_to_optimum": [f"median evaluations to {goal}" for goal in _GOALS],
-    "expected_running_time": [f"expected evaluations to {goal}, with restarts" for goal in _GOALS],
-    "median_evaluations_to_convergence": ["median evaluations to converge, to any point"] * 3,
-    "median_evaluations": [
-        f"median evaluations to {goal}" for goal in ("converge, to any point", _GOALS[1], "stop")
-    ],
-    "mean_evaluations": ["mean evaluations of a run, failed or not"] * 3,
-    "mean_iterations": ["mean iterations of a run, failed or not"] * 3,
+    "median_evaluations_to_optimum": "median evaluations to {goal}",
+    "expected_running_time": "expected evaluations to {goal}, with restarts",
+    "median_evaluations_to_convergence": "median evaluations to converge, to any point",
+    "median_evaluations": "median evaluations to {end}",
+    "mean_evaluations": "mean evaluations of a run, failed or not",
+    "mean_iterations": "mean iterations of a run, failed or not",
 }
 SIZES = ("m", "alpha", "rho", "best", "of")
 _RATES = ("alpha", "rho")
@@ -65,6 +62,10 @@ class SweepTable:
         ]
         choices = [{name: row[name] for name in entry.parameters} | way for entry, row, way in ways]
         return cls(pd.DataFrame(rows), pd.DataFrame(choices, dtype=object), [way[0] for way in ways])
+
+    @property
+    def first_entry(self) -> Entry:
+        return self.entries[self.rows.index[0]]
 
     def varying(self, *without: str) -> list[str]:
         """The study's axes, those with the most values first."""
@@ -114,8 +115,14 @@ class SweepTable:
             return "success rate before the event"
         if y not in _TIMES:
             return y.replace("_", " ")
-        has_target = "target" in self.entries[self.rows.index[0]].settings
-        return _TIMES[y][self._goal()].replace("optimum", "target" if has_target else "optimum")
+        converges = self.rows.stop == "converged"
+        if converges.all():
+            label = _TIMES[y].format(goal=goal_of("converged"), end="converge, to any point")
+        elif converges.any():
+            label = _TIMES[y].format(goal="reach the optimum", end="stop")
+        else:
+            label = _TIMES[y].format(goal=goal_of("optimum"), end=goal_of("optimum"))
+        return label.replace("optimum", "target") if "target" in self.first_entry.settings else label
 
     def _censored(self) -> pd.Series:
         return self.rows.get("censored", 0 * self.rows.runs).fillna(0)
@@ -126,12 +133,8 @@ class SweepTable:
             return []
         low, high = self.rows.success_rate.astype(float).agg(["min", "max"])
         ends = dict.fromkeys(f"{math.floor(round(100 * rate, 6))}" for rate in (low, high)) if low < 1 else ()
-        converges = self.axis_label(y) != panel.axis_label(y) and self._goal() == 0
+        converges = self.axis_label(y) != panel.axis_label(y) and (self.rows.stop == "converged").all()
         return ["until convergence" if converges else "", f"success {'–'.join(ends)}%" if ends else ""]
-
-    def _goal(self) -> int:
-        converges = self.rows.stop == "converged"
-        return 0 if converges.all() else 2 if converges.any() else 1
 
     def marks(self, y: str) -> dict[str, pd.Series]:
         """Which cells had runs cut off and, if `y` is a time, which had runs that failed otherwise."""
