@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,33 +13,25 @@ from uedas_jax.results.runs import Runs
 _FORMAT_VERSION = "0.4.2"  # of IOHexperimenter, whose files these imitate
 
 
-class Experiment(NamedTuple):
-    algorithm: str
-    function: str
-    function_id: int
-    dimension: int
-    attributes: dict[str, Any]
-
-
-def write_experiment(folder: Path, experiment: Experiment, batches: Iterable[Runs]) -> None:
-    """The runs must have recorded `best_at`, from the first evaluation on."""
-    stem = f"f{experiment.function_id}"
-    data = Path(f"data_{stem}", f"IOHprofiler_{stem}_DIM{experiment.dimension}.dat")
+def write_experiment(
+    folder: Path, batches: Iterable[Runs], algorithm: str, function: str, number: int, labels: dict[str, Any]
+) -> None:
+    """The runs must have recorded `best_at`, from the first evaluation on. `number` is the function's."""
+    stem, n = f"f{number}", labels["n"]
+    data = Path(f"data_{stem}", f"IOHprofiler_{stem}_DIM{n}.dat")
     (folder / data).parent.mkdir(parents=True)
     # Readers evaluate attributes as Python, so only numbers are passed on.
-    numbers = [
-        {name: str(value)} for name, value in experiment.attributes.items() if not isinstance(value, str)
-    ]
+    numbers = [{name: str(value)} for name, value in labels.items() if not isinstance(value, str)]
     header = {
         "version": _FORMAT_VERSION,
         "suite": "uedas_jax",
-        "function_id": experiment.function_id,
-        "function_name": experiment.function,
+        "function_id": number,
+        "function_name": function,
         "maximization": True,
-        "algorithm": {"name": experiment.algorithm, "info": f"uedas_jax {uedas_jax.__version__}"},
+        "algorithm": {"name": algorithm, "info": f"uedas_jax {uedas_jax.__version__}"},
         "experiment_attributes": numbers,
         "attributes": ["evaluations", "raw_y"],
-        "scenarios": [{"dimension": experiment.dimension, "path": data.as_posix(), "runs": []}],
+        "scenarios": [{"dimension": n, "path": data.as_posix(), "runs": []}],
     }
     # The list of runs is written as it comes, since all their individuals may not fit in memory.
     opening, closing = json.dumps(header).rsplit("[]", 1)

@@ -97,16 +97,10 @@ class IohExport:
         done = 0
         with replacing(self.folder) as part:
             for entry, columns in self.store.read(self.entries):
-                function = _title(entry, "problem")
-                experiment = ioh.Experiment(
-                    algorithm=_title(entry, "algorithm"),
-                    function=function,
-                    function_id=functions.setdefault(function, len(functions) + 1),
-                    dimension=entry.settings["n"],
-                    attributes=entry.labels,
-                )
+                algorithm, function = _title(entry, "algorithm"), _title(entry, "problem")
+                number = functions.setdefault(function, len(functions) + 1)
                 replays = _replays(self.cells[entry.id], columns, entry.record.best_at)
-                ioh.write_experiment(part / entry.id, experiment, replays)
+                ioh.write_experiment(part / entry.id, replays, algorithm, function, number, entry.labels)
                 done += entry.runs
                 progress(done, self.total)
 
