@@ -5,8 +5,8 @@ tournament, so they are dropped. Its key has those numbers as digits in base n +
 """
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,14 +35,16 @@ def chains(m: int, counts: NDArray) -> tuple[Chain, Chain]:
     """The whole chain from these initial counts, and that of the moves in which no locus reaches 0."""
     n = len(counts)
     place = np.array([0, *((n + 1) ** k for k in range(m - 1)), 0], np.int64)
-    states = np.array(list(_occupancies(n, m - 1)), np.int64)
-    keys = states @ place[1:-1]
+    # Sorted running totals give every way to put at most n loci on the inner counts, by ascending key.
+    totals = np.array(list(itertools.combinations_with_replacement(range(n + 1), m - 1)), np.int64)
+    states = np.diff(totals, prepend=0)[:, ::-1]
+    keys, choices = states @ place[1:-1], _pascal(n)
 
     @functools.cache
     def outcomes(count: int, loci: int) -> _Outcomes:
         moved, down = np.tril_indices(loci + 1)
         up, odds = moved - down, count * (m - count) / m**2
-        ways = _pascal(n)[loci, moved] * _pascal(n)[moved, down]
+        ways = choices[loci, moved] * choices[moved, down]
         shift = up * place[count + 1] + down * place[count - 1] - moved * place[count]
         chances = ways * odds**moved * (1 - 2 * odds) ** (loci - moved)
         return shift, up - down, chances, (count == 1) & (down > 0)
@@ -75,17 +77,6 @@ def _combine(first: _Outcomes, second: _Outcomes) -> _Outcomes:
     return tuple(join.outer(a, b).ravel() for join, a, b in zip(joins, first, second, strict=True))
 
 
-def _occupancies(loci: int, levels: int) -> Iterator[tuple[int, ...]]:
-    """Every way to put at most this many loci on the levels, by ascending key."""
-    if not levels:
-        yield ()
-        return
-    for last in range(loci + 1):
-        for rest in _occupancies(loci - last, levels - 1):
-            yield (*rest, last)
-
-
-@functools.lru_cache(1)
 def _pascal(n: int) -> NDArray:
     rows = np.zeros((n + 1, n + 1))
     rows[:, 0] = 1
