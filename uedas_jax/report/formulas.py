@@ -1,12 +1,30 @@
-"""A sweep file's formulas as TeX mathematics."""
+"""A user's words as TeX text, and a sweep file's formulas as TeX mathematics."""
 
 import ast
+import re
 
 from uedas_jax.numerics.expressions import Expression
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly each binds
-_GREEK = ["alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "kappa", "lambda", "mu", "nu", "pi"]
-_GREEK += ["rho", "sigma", "tau", "chi", "psi"]
+_SMALL = "alpha beta gamma delta varepsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma"
+_GREEK = f"{_SMALL} tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split()
+# pdfLaTeX rejects these, and labels such as "(μ+λ) EA" have them.
+_SYMBOLS = dict(zip("αβγδεϵζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK, strict=True))
+_SYMBOLS |= {"≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "√": "surd", "∞": "infty"}
+_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row these would belong to the line break before it.
+    "[": "{[}",
+    "*": "{*}",
+    "−": "$-$",
+    "…": r"\dots{}",
+}
+_ESCAPES |= {char: f"$\\{name}$" for char, name in _SYMBOLS.items()}
 _OPERATORS = {"ln": r"\ln", "log": r"\ln", "log2": r"\log_2", "log10": r"\log_{10}", "exp": r"\exp"}
 _OPERATORS |= {"min": r"\min", "max": r"\max"}
 _BRACKETS = {
@@ -15,6 +33,10 @@ _BRACKETS = {
     "floor": (r"\lfloor ", r"\rfloor "),
     "ceil": (r"\lceil ", r"\rceil "),
 }
+
+
+def escaped(text: object) -> str:
+    return re.sub(r"\s+", " ", str(text)).translate(str.maketrans(_ESCAPES)).replace("--", "-{}-")
 
 
 def as_tex(formula: str) -> str:
@@ -67,6 +89,8 @@ def _operation(left: ast.expr, operator: ast.operator, right: ast.expr) -> tuple
 
 
 def _name(name: str) -> str:
-    if name in _GREEK:
-        return f"\\{name} "
-    return name if len(name) == 1 and name.isalpha() else r"\mathit{" + name.replace("_", r"\_") + "}"
+    if (letter := _SYMBOLS.get(name, name)) in _GREEK:
+        return f"\\{letter} "
+    if not name.isascii():  # mathematics has no accented letters
+        return rf"\mathit{{\textit{{{escaped(name)}}}}}"
+    return name if len(name) == 1 and name.isalpha() else rf"\mathit{{{escaped(name)}}}"

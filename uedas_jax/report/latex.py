@@ -9,7 +9,7 @@ import pandas as pd
 
 from uedas_jax.checks import InputError
 from uedas_jax.report.comparisons import EXPLANATIONS, horizon_note
-from uedas_jax.report.formulas import as_tex
+from uedas_jax.report.formulas import as_tex, escaped
 from uedas_jax.report.selection import Results, Selection, value_text
 from uedas_jax.report.series import (
     NAMES,
@@ -23,22 +23,6 @@ from uedas_jax.report.series import (
 )
 
 _ROWS_A_PAGE = 35
-_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row these would belong to the line break before it.
-    "[": "{[}",
-    "*": "{*}",
-    "…": r"\dots{}",
-}
-# pdfLaTeX rejects these, and labels such as "(μ+λ) EA" have them.
-_SYMBOLS = "alpha beta gamma delta varepsilon eta theta kappa lambda mu nu pi rho sigma tau chi psi le ge"
-_ESCAPES |= {char: f"$\\{name}$" for char, name in zip("αβγδεηθκλμνπρστχψ≤≥", _SYMBOLS.split(), strict=True)}
-_MATH_ESCAPES = {ord(char): f"{text.strip('$')} " for char, text in _ESCAPES.items() if text[0] == "$"}
 _NONE = "--"
 _NOTES = {
     r"success (\%)": r"Brackets hold 95\% intervals",
@@ -63,20 +47,12 @@ def latex_table(*results: Results, labels: Labels = None) -> str:
     return _summary(results, labels)
 
 
-def escaped(text: object) -> str:
-    return re.sub(r"\s+", " ", str(text)).translate(str.maketrans(_ESCAPES)).replace("--", "-{}-")
-
-
 def _typeset(label: str, formulas: Sequence[str]) -> str:
     """As text, but for each "name = formula", whose right side is mathematics."""
     shown = {value_text(formula): formula for formula in formulas}
     alternatives = "|".join(map(re.escape, sorted(shown, key=len, reverse=True))) or "(?!)"
     parts = re.split(rf"(?<= = )({alternatives})(?=$|[,:]| \()", label)
-    return "".join(_mathematics(shown[part]) if i % 2 else escaped(part) for i, part in enumerate(parts))
-
-
-def _mathematics(formula: str) -> str:
-    return f"${as_tex(formula).translate(_MATH_ESCAPES)}$"
+    return "".join(f"${as_tex(shown[part])}$" if i % 2 else escaped(part) for i, part in enumerate(parts))
 
 
 def _summary(results: Results, labels: Labels) -> str:
@@ -221,7 +197,7 @@ def _side(heading: str, entries: list[str]) -> str:
 
 def _parameter(name: str, value: object, formulas: Sequence[str]) -> str:
     if value in formulas and name not in NAMES:
-        return _mathematics(str(value))
+        return f"${as_tex(str(value))}$"
     return "" if value is None else escaped(value if name in NAMES else value_text(value))
 
 
