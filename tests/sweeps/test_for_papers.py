@@ -130,6 +130,7 @@ def test_automatic_targets_follow_the_time():
         ("1/(2*n) - (k - 1)", "1 / (2 n) - (k - 1)"),
         ("n / 2 * k", r"n / 2 \cdot k"),
         ("(-k)**2 * -n", "(-k)^{2} (-n)"),
+        ("ω * Delta * größe", r"\omega  \Delta  \cdot \mathit{\textit{größe}}"),
         ("(2**k)**n", "(2^{k})^{n}"),
         ("ceil(sqrt(n) * log2(n))", r"\lceil \sqrt{n} \log_2(n)\rceil "),
         ("even(1e-7 * my_size)", r"\mathrm{even}(1 \cdot 10^{-7} \cdot \mathit{my\_size})"),
@@ -151,3 +152,20 @@ def test_compare_says_when_it_ranked_within_a_budget(uedas, folder):
     assert pd.notna(ue.compare(folder).within_evaluations).any()
     assert note in uedas("compare", folder)[1] and note in ue.latex_table(ue.compare(folder))
     assert "ranked only" not in ue.latex_table(ue.compare(*(runs_taking(np.arange(1, k)) for k in (9, 19))))
+
+
+def test_tables_have_no_letter_that_pdflatex_rejects():
+    text = ue.latex_table(runs_taking(np.arange(1, 9)), labels=["Δ = ω − √n"])
+    assert r"$\Delta$ = $\omega$ $-$ $\surd$n" in text
+
+
+def test_a_table_that_wraps_beyond_a_page_is_a_longtable():
+    results = [runs_taking(np.arange(1, 9))] * 20
+    for width, is_long in ((5, False), (60, True)):
+        text = ue.latex_table(results, labels=[f"{i:x<{width}}" for i in range(20)])
+        assert (r"\begin{longtable}" in text) == is_long
+
+
+def test_a_table_without_results_is_refused():
+    with pytest.raises(ue.InputError, match="record the best"):
+        ue.latex_table(dataclasses.replace(runs_taking(np.arange(1, 9)), success=None))

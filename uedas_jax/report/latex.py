@@ -22,7 +22,8 @@ from uedas_jax.report.series import (
     varying_names,
 )
 
-_ROWS_A_PAGE = 35
+_ROWS_A_PAGE, _LINES_A_PAGE = 35, 50
+_WRAPPED_WIDTH = 24  # characters
 _NONE = "--"
 _NOTES = {
     r"success (\%)": r"Brackets hold 95\% intervals",
@@ -102,6 +103,8 @@ def _summary(results: Results, labels: Labels) -> str:
         budgets = [row.get("max_evaluations") for row in rows if row["cut_off"]]
         size = f" of {_number(budgets[0])} evaluations" if len(set(budgets)) == 1 and budgets[0] else ""
         notes.append(f"The last column counts the runs that the budget{size} cut off")
+    elif not measures and not any(outcomes):
+        raise InputError("these runs have no result for a table; give the optimum, or record the best")
     return _table(columns, notes)
 
 
@@ -165,12 +168,14 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
     """`blocks` has a heading for each row, which is shown where it changes."""
     headings, entries = list(columns), list(columns.values())
     sides = [_side(*column) for column in columns.items()]
-    body = []
+    body, height = [], 0
     for i, row in enumerate(zip(*entries, strict=True)):
         if blocks and (i == 0 or blocks[i] != blocks[i - 1]):
             if i:
                 body.append(r"\addlinespace")
             body.append(rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{blocks[i]}}}}} \\")
+        wrapped = (text for side, text in zip(sides, row, strict=True) if side[0] == "p")
+        height += 1 + max(map(len, wrapped), default=0) // _WRAPPED_WIDTH
         texts = (
             rf"\raggedright {text}" if side[0] == "p" else text for side, text in zip(sides, row, strict=True)
         )
@@ -178,7 +183,7 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
     caption = rf"\caption{{{' '.join(f'{note}.' for note in notes if note)}}}"
     head, layout = [r"\toprule", " & ".join(headings) + r" \\", r"\midrule"], "".join(sides)
     size = r"\footnotesize\setlength{\tabcolsep}{4pt}"
-    if len(body) > _ROWS_A_PAGE:
+    if len(body) > _ROWS_A_PAGE or height > _LINES_A_PAGE:
         lines = [r"% Needs \usepackage{booktabs,longtable}.", "{" + size, rf"\begin{{longtable}}{{{layout}}}"]
         lines += [caption + r" \\", *head, r"\endfirsthead", *head, r"\endhead", *body]
         lines += [r"\bottomrule", r"\end{longtable}}"]
@@ -190,7 +195,11 @@ def _table(columns: dict[str, list[str]], notes: list[str], blocks: list[str] | 
 
 
 def _side(heading: str, entries: list[str]) -> str:
-    if max(map(len, entries)) > 24 and heading not in _NOTES and not heading.startswith("median "):
+    if (
+        max(map(len, entries)) > _WRAPPED_WIDTH
+        and heading not in _NOTES
+        and not heading.startswith("median ")
+    ):
         return r"p{0.26\linewidth}"
     return "l" if heading in (*NAMES, "first", "second", "better") else "r"
 
