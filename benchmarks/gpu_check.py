@@ -26,7 +26,6 @@ from gpu_programs import HEADLINE, PAIRS, PROGRAMS
 from timing import print_header, print_row
 
 from uedas_jax.scheduler.cores import core_count
-from uedas_jax.scheduler.rounds import Executable, Signature
 from uedas_jax.xla.options import CUDA_GRAPHS, compiler_options
 
 CAPABILITIES = "8.0", "8.9", "9.0", "12.0"
@@ -44,8 +43,7 @@ def compile_batch(batch, capability, folder):
         options |= CUDA_GRAPHS
     there = jax.sharding.make_single_device_sharding(gpu)
     with jax.enable_x64(batch.program.x64):
-        signatures = Signature.of(batch.jobs(np.arange(1))), Signature.of(jax.device_put(batch.shared))
-        executable = Executable(batch.program, tiling.widths[-1], StandIn(), *signatures)
+        executable = batch.executable(tiling.widths[-1], StandIn())
         with jax.default_device(gpu):
             lowered = executable.trace(in_shardings=there, out_shardings=there).lower()
         return compile_lowered(lowered, options)

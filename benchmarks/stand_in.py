@@ -71,6 +71,7 @@ def installed(*gpus):
             (kernel.KernelProgram, "_run", _interpreted),
             (kernel, "failed", set()),
             (devices, "_memory_left", {}),
+            (devices, "_given_up", {}),
         ):
             stack.enter_context(mock.patch.object(owner, name, value))
         verification.verification.cache_clear()

@@ -95,9 +95,8 @@ def test_runs_go_to_the_gpu_and_stragglers_come_back_with_their_states(gpu, monk
     legs, run = [], cell_groups.CellGroup.run
 
     def noted(group, devices):
-        resumed = group.batch.resumed
-        legs.append((group.program.backend, group.batch.count, 0 if resumed is None else len(resumed.job)))
         run(group, devices)
+        legs.append((group.program.backend, group.batch.count, len(group.batch.resumed)))
 
     def progress(done, total):
         counts.append(done)
@@ -106,9 +105,9 @@ def test_runs_go_to_the_gpu_and_stragglers_come_back_with_their_states(gpu, monk
         if done > total - 60:
             monkeypatch.setattr(backends, "MIN_BITS_A_CORE", {"kernel": 2**40})
 
-    def begin_and_wait(check, begin=verification.Verification.begin):
-        begin(check).exception()
-        return begin(check)
+    def begin_and_wait(check, part, begin=verification.Verification.begin):
+        begin(check, part).exception()
+        return begin(check, part)
 
     counts = []
     monkeypatch.setattr(cell_groups.CellGroup, "run", noted)
@@ -199,6 +198,16 @@ def test_floating_point_runs_are_repeated_rather_than_mixed(gpu):
     assert_right(runs, FLOATING)
 
 
+def test_a_floating_point_measure_comes_from_one_kind_of_device(gpu, monkeypatch):
+    monkeypatch.setattr(backends, "COMPILE_SECONDS", 1e9)
+    record = ue.Record(measures={"thirds": ue.Measure(lambda run: (run.p / 3).sum())})
+    runs = ue.simulate(*CELL, 1000, record=record)
+    assert (runs.device, runs.backend) == ("Stand-in", "kernel")
+    fail(gpu, "run", after=20)
+    with one_warning("CUDA error"):
+        assert "Stand-in" not in ue.simulate(*CELL, 1000, record=record).device
+
+
 def tenths(x):
     return (x * 0.3).sum()
 
@@ -264,6 +273,16 @@ def test_a_user_can_insist_on_the_gpu(gpu, uedas):
         assert status == 2 and "a GPU is required, but Stand-in failed" in notes
 
 
+def test_insisting_on_a_gpu_is_met_by_one_of_two(gpu, monkeypatch):
+    monkeypatch.setenv("UEDAS_REQUIRE_GPU", "1")
+    other = StandIn()
+    fail(other, "run", after=5)
+    with installed(gpu, other), one_warning("CUDA error"):
+        runs = ue.simulate(*CELL, 1000, record=FINAL, backend="xla")
+    assert runs.device == "2 × Stand-in and Stand-in"
+    assert_right(runs)
+
+
 def test_insisting_on_a_gpu_that_is_not_there_is_an_error(uedas):
     status, _, notes = uedas("--require-gpu", "run", "cga", "--n", 9, "--m", 4)
     assert status == 2 and "a GPU is required" in notes and not os.environ["UEDAS_REQUIRE_GPU"]
@@ -302,7 +321,7 @@ from uedas_jax import cli
 from uedas_jax.engine import backends, verification
 
 backends.COMPILE_SECONDS, backends.MIN_BITS_A_CORE = 0, {"kernel": 0, "xla": 0}
-verification.Verification._checked_program = lambda self: print("compiling") or threading.Event().wait()
+verification.Verification._checked_program = lambda *_: print("compiling") or threading.Event().wait()
 with installed(StandIn()):
     cli.run_and_exit()
 """

@@ -40,7 +40,7 @@ def countdown(lengths, tiling, **options):
 
 def all_reports(batch, watch=None, each=lambda: None):
     reports = []
-    run_tasks([Task(batch, None, lambda own: reports.append(own) or each(), watch)])
+    run_tasks([Task(batch, None, lambda own: reports.append(own) or each())], watch=watch)
     return reports
 
 
@@ -139,7 +139,8 @@ def test_a_long_job_is_saved_within_the_last_hundredth_of_its_steps(tiling):
 @pytest.mark.parametrize("resumed", [1, 50, 100])
 def test_resumed_jobs_take_only_the_steps_that_they_lack(resumed):
     lengths = np.where(np.arange(100) < resumed, 10**9, 30) + np.arange(100)
-    batch = countdown(lengths, Tiling((1, 16)), resumed=(lengths[:resumed] - 30, lengths[:resumed]))
+    rows = np.stack([lengths - 30, lengths], axis=1)[:resumed].astype(np.int32).view(np.uint8)
+    batch = countdown(lengths, Tiling((1, 16)), resumed=rows)
     reports = all_reports(batch, Keeping(lengths))
     assert sorted(pair for each in reports for pair in zip(*each[:2], strict=True)) == [*enumerate(lengths)]
     assert sum(each.slot_steps for each in reports) < 10**6
@@ -160,8 +161,9 @@ def test_workers_wait_for_a_slow_caller(monkeypatch):
 
     monkeypatch.setattr(tiles.Tile, "call", counting)
     monkeypatch.setattr(workers, "_BACKED_UP", 2)
+    monkeypatch.setattr(devices, "core_count", lambda: 1)
     with pytest.raises(InterruptedError):
-        all_reports(countdown([0] * 10**5, Tiling((4,), one_worker=True)), each=dawdle)
+        all_reports(countdown([0] * 10**5, Tiling((4,))), each=dawdle)
 
 
 def test_a_workers_error_reaches_the_caller():

@@ -201,10 +201,8 @@ def test_a_larger_budget_takes_cut_off_runs_further(whole, larger, tmp_path, wor
 def test_states_that_cannot_be_trusted_are_recomputed(whole, larger, tmp_path, work, monkeypatch, harm):
     shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
     if harm == "another form":
-        start = cell_groups.example_rows
-        monkeypatch.setattr(
-            cell_groups, "example_rows", lambda *given: start(*given)._replace(memory=np.ones(1))
-        )
+        form_of = cell_groups.form_of
+        monkeypatch.setattr(cell_groups, "form_of", lambda state: form_of(state._replace(memory=np.ones(1))))
     for path in (tmp_path / "states").iterdir() if harm != "another form" else ():
         path.write_bytes(path.read_bytes()[::-1]) if harm == "damage" else path.unlink()
     with pytest.warns(UserWarning, match="is damaged" if harm == "damage" else "cut off"):

@@ -4,11 +4,11 @@ Integer runs are the same everywhere, and moving them is saving and resuming the
 an accelerator takes over when its program has been compiled and checked, and the host gets the stragglers.
 """
 
-import contextlib
 import functools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -22,13 +22,19 @@ from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
 from uedas_jax.engine.jobs import program_for, tables_for
 from uedas_jax.engine.parts import Fields, Parts, Relay, Sink, Work
-from uedas_jax.engine.verification import Request, verification
+from uedas_jax.engine.verification import Verification, verification
 from uedas_jax.results import ranges
-from uedas_jax.scheduler.ahead import Compiler
+from uedas_jax.scheduler import background
 from uedas_jax.scheduler.cores import core_count
-from uedas_jax.scheduler.devices import Devices, Fallback, host_devices, is_required, worker_devices
+from uedas_jax.scheduler.devices import (
+    DeviceFailure,
+    Devices,
+    Fallback,
+    host_devices,
+    is_required,
+    worker_devices,
+)
 from uedas_jax.scheduler.saved import States, furthest
-from uedas_jax.scheduler.tiles import Batch
 from uedas_jax.xla import startup
 from uedas_jax.xla.threads.devices import obstacle
 
@@ -72,20 +78,23 @@ class Router:
         host = workers if on_cpu else startup.host()
         groups = _groups(parts, device := (host or workers)[0])
         self._plan = Plan(groups, device)
-        with contextlib.closing(Compiler(host)) as compiler:
+        compilers = ThreadPoolExecutor(core_count(), "uedas_compiler")
+        try:
             for position, (own, alike) in enumerate(groups):
                 if sink.stop.is_set():
                     return
                 if len(groups) > 1 and host and self._may_use_host:
                     for program, later in self._plan.upcoming(position):
-                        if on_cpu or not program.is_floating:
-                            compiler.add(functools.partial(_batch_of, program, later))
+                        if on_cpu or not program.rounds:
+                            background.submit(_compile, program, later, host, threads=compilers)
                 if on_cpu and self._plan.program(own) == own:
                     CellGroup(own, alike, sink).run(host)
                     continue
                 journey = _Journey(alike, sink)
                 while journey.runs_left and not sink.stop.is_set():
                     self._fallback.attempt(functools.partial(self._next_leg, journey))
+        finally:
+            compilers.shutdown(wait=False, cancel_futures=True)
 
     def _next_leg(self, journey: "_Journey") -> None:
         workers, host = worker_devices(self._devices), startup.host()
@@ -99,27 +108,36 @@ class Router:
             if is_required():
                 raise InputError("a GPU is required, but plain Python and a TPU's doubles need the host")
             return self._on_host(journey, host_devices(workers))
-        if program.is_floating or not host or self._backend == "xla":
-            return journey.go(program, workers)
-
         tries_kernel = not lacking and kernel.failed.isdisjoint(workers)
+        if not host or self._backend == "xla" or (program.rounds and not tries_kernel):
+            return journey.go(program, workers)
         width = program.tiling(device).best_width(-(-journey.runs // len(workers)))
-        devices, insists = tuple(dict.fromkeys(workers)), self._backend == "kernel"
-        check = verification(
-            Request(program, journey.first.cell.problem, tries_kernel, insists, width, devices, journey.first)
-        )
+        backend, devices = "kernel" if tries_kernel else "xla", tuple(dict.fromkeys(workers))
+        check = verification(program, journey.first.cell.problem, backend, width, devices)
+        try:
+            self._host_or_accelerator(journey, check, workers, self._may_use_host and not program.rounds)
+        except DeviceFailure as failure:
+            if check.backend == "kernel" and not failure.lacks_memory:
+                raise kernel.KernelFailure(failure.device, failure.cause) from failure
+            raise
+
+    def _host_or_accelerator(
+        self, journey: "_Journey", check: Verification, workers: list[jax.Device], may_move: bool
+    ) -> None:
+        crowded_until = 0.0
 
         def is_too_few() -> bool:
             bits = journey.runs_left * journey.bits / max(min(journey.runs_left, core_count()), 1)
-            return self._may_use_host and bits < MIN_BITS_A_CORE[check.backend]
+            return may_move and bits < MIN_BITS_A_CORE[check.backend]
+
+        def is_for_the_host() -> bool:
+            return is_too_few() or (may_move and not (check.outcome and check.outcome.done()))
 
         def accelerator_is_ready(work: Work) -> bool:
             least = _least_seconds(work, journey.runs, journey.runs_left)
             if not is_too_few() and check.host_seconds + least >= COMPILE_SECONDS:
-                check.begin()
-            return check.is_done and not is_too_few()
-
-        crowded_until = 0.0
+                check.begin(journey.first)
+            return not is_for_the_host()
 
         def only_stragglers_are_left(work: Work) -> bool:
             nonlocal crowded_until
@@ -127,10 +145,12 @@ class Router:
                 crowded_until = work.seconds
             return work.seconds > crowded_until + STRAGGLER_SECONDS
 
-        if is_too_few() or (self._may_use_host and not check.is_done):
-            self._on_host(journey, host, until=accelerator_is_ready)
+        if is_for_the_host():
+            self._on_host(journey, startup.host(), until=accelerator_is_ready)
             check.host_seconds += journey.work.seconds
-        elif verified := check.program(journey.sink.stop):
+        elif verified := check.result(journey.first, journey.sink.stop):
+            if check.refusal and self._backend == "kernel":
+                raise InputError(f'this is too large for backend "kernel": {check.refusal}; use "xla"')
             journey.go(verified, workers, until=only_stragglers_are_left)
 
     def _on_host(self, journey: "_Journey", host: list[jax.Device], until: Until = None) -> None:
@@ -163,8 +183,9 @@ def _least_seconds(work: Work, runs: int, runs_left: int) -> float:
     return work.seconds * runs / (runs - runs_left + running) if running else work.seconds
 
 
-def _batch_of(program: EdaProgram, parts: Parts) -> Batch:
-    return CellGroup(program, parts, Sink()).batch
+def _compile(program: EdaProgram, parts: Parts, host: list[jax.Device]) -> None:
+    """An error is left for whoever runs them to meet."""
+    CellGroup(program, parts, Sink()).compile(host)
 
 
 def _needs_host(program: EdaProgram, device: jax.Device) -> bool:
@@ -195,11 +216,7 @@ class _Journey(Relay):
             edges = np.flatnonzero(np.diff(self._is_done[index], prepend=False, append=False))
             if len(runs := ranges.without(part.runs, part.runs[0, 0] + edges.reshape(-1, 2))):
                 left[index] = part._replace(runs=runs)
-        with kernel.blamed(program):
-            CellGroup(program, left, self).run(devices)
-
-    def has_saved(self, part: int) -> bool:
-        return bool(self._states) or self.sink.has_saved(part)
+        CellGroup(program, left, self).run(devices)
 
     def saved(self, part: int, form: str, before: int) -> States | None:
         return furthest([self._states.get((part, form)), self.sink.saved(part, form, before)])

@@ -33,7 +33,8 @@ Column = TypeVar("Column")  # a number, or an array of them on the host or on a 
 _VECTOR_BYTES = 64
 # A job in the queue begins with the halves of its run's number and of its seed. In a tile its key does.
 RUN_COLUMNS, KEY_COLUMNS = 4, 2
-INSTANCE = "instance low", "instance high"  # the last of a job's numbers, if its problem has instances
+# If a problem has instances, a job's last numbers are the cell's seed, and in a tile the instance's key.
+INSTANCE = "instance low", "instance high"
 
 
 class JobColumns(NamedTuple, Generic[Column]):
@@ -112,6 +113,11 @@ class EdaProgram:
         return any(part and part.is_floating for part in (self.stepper.rule, self.stepper.scorer, *readings))
 
     @property
+    def rounds(self) -> bool:
+        """Whether any result, a measure included, may differ between kinds of device."""
+        return self.is_floating or any(each.reading and each.reading.is_floating for each in self.recorders)
+
+    @property
     def steps_in_x64(self) -> bool:
         return self.stepper.rule.x64 or self.stepper.scorer.x64
 
@@ -150,8 +156,15 @@ class EdaProgram:
         self = self._sized(shared)
         columns = self.layout.keep(jobs.T)
         halves = list(columns[:RUN_COLUMNS].astype(np.uint32))
-        key = self.layout.keep(jnp.stack(job_key(halves[2:], halves[:2], Purpose.RUN)).astype(np.int32))
-        job = self.layout.keep(jnp.concatenate([key, columns[RUN_COLUMNS:]]))
+
+        def key(seed: Any, subindex: int) -> Array:
+            words = job_key(seed, halves[:2], Purpose.RUN, np.uint32(subindex))
+            return self.layout.keep(jnp.stack(words).astype(np.int32))
+
+        job = jnp.concatenate([key(halves[2:], 0), columns[RUN_COLUMNS:]])
+        if INSTANCE[0] in self.number_names:
+            job = jnp.concatenate([job[:-2], key(list(columns[-2:].astype(np.uint32)), 1)])
+        job = self.layout.keep(job)
         run_status = jnp.broadcast_to(np.array(_FRESH, np.int32)[:, None], (len(_FRESH), len(jobs)))
         if shared.initial.shape[-1] > 1:
             shared = shared._replace(initial=jnp.take(shared.initial, columns[0], axis=-1, mode="clip"))

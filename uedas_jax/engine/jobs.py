@@ -1,9 +1,7 @@
 """From cells to the arrays that an `EdaProgram` reads, and from its reports to results."""
 
-import itertools
 import math
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -11,16 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.eda_program import (
-    EVENT,
-    INSTANCE,
-    KEY_COLUMNS,
-    NO_HIT,
-    RUN_COLUMNS,
-    EdaProgram,
-    RunStatus,
-    Shared,
-)
+from uedas_jax.engine.eda_program import EVENT, INSTANCE, NO_HIT, EdaProgram, RunStatus, Shared
 from uedas_jax.engine.limits import LimitJudge
 from uedas_jax.engine.parts import Fields, Part
 from uedas_jax.engine.recorders import Table
@@ -30,12 +19,10 @@ from uedas_jax.engine.series import completed
 from uedas_jax.engine.step import EPOCH, Stepper, StopCode
 from uedas_jax.numerics.bits import Layout, Sizes, to_loci, with_rows
 from uedas_jax.numerics.fixed_point import MAX_TRACED_TOTAL, ONE
-from uedas_jax.numerics.streams import Purpose, job_keys
 from uedas_jax.numerics.values import to_tails
 from uedas_jax.problems.python_fitness import heeding
 from uedas_jax.results.columns import STOP_REASONS
 from uedas_jax.results.margins import are_optimal
-from uedas_jax.results.ranges import Ranges
 from uedas_jax.results.record import Record
 
 _CONVERGED, _OPTIMUM, _BUDGET, _EVENT = np.arange(len(STOP_REASONS), dtype=np.int8)
@@ -99,83 +86,6 @@ def shared_for(program: EdaProgram, part: Part, stop: threading.Event) -> Shared
 
 def tables_for(program: EdaProgram, part: Part) -> tuple[Table, ...]:
     return tuple(recorder.table(part.record, part.cell) for recorder in program.recorders)
-
-
-class JobTable:
-    """Numbers the runs of several spans consecutively, as jobs."""
-
-    def __init__(self, program: EdaProgram, cells: list[Cell], runs: list[Ranges]) -> None:
-        self._settings = np.array([_settings(program, cell) for cell in cells], np.int32)
-        # A run keeps its instance through the stages of a restart, which have seeds of their own.
-        self._instance_seeds = (
-            np.array([cell.seed for cell in cells], np.uint64)
-            if INSTANCE[0] in program.number_names
-            else None
-        )
-        ranges, counts = np.concatenate(runs), list(map(len, runs))
-        self._range_ends = np.cumsum(ranges[:, 1] - ranges[:, 0])
-        self._range_spans = np.arange(len(counts)).repeat(counts)
-        self._range_shifts = ranges[:, 1] - self._range_ends
-        self._span_ends = self._range_ends[np.cumsum(counts) - 1]
-        self.count = int(self._span_ends[-1])
-
-    def spans_of(self, jobs: NDArray) -> NDArray:
-        return np.searchsorted(self._span_ends, jobs, side="right")
-
-    def _ranges_of(self, jobs: NDArray) -> NDArray:
-        """Just one position if all jobs share it, as they mostly do."""
-        first, last = np.searchsorted(self._range_ends, [jobs.min(), jobs.max()], side="right")
-        return np.array([first]) if first == last else np.searchsorted(self._range_ends, jobs, side="right")
-
-    def jobs(self, numbers: NDArray) -> NDArray:
-        places = self._ranges_of(numbers)
-        jobs = self._settings.take(np.broadcast_to(self._range_spans[places], len(numbers)), axis=0)
-        jobs[:, :2] = (numbers + self._range_shifts[places]).astype("<i8").view("<i4").reshape(-1, 2)
-        if self._instance_seeds is not None:
-            seeds, runs = (
-                self._instance_seeds[self._range_spans[places]],
-                numbers + self._range_shifts[places],
-            )
-            jobs[:, -len(INSTANCE) :] = job_keys(seeds, runs, Purpose.RUN, subindex=1).view(np.int32)
-        return jobs
-
-    def with_own_budgets(self, saved: NDArray) -> NDArray:
-        """The job columns of the saved states of the first jobs, which may have had another budget."""
-        return np.hstack([saved[:, :KEY_COLUMNS], self.jobs(np.arange(len(saved)))[:, RUN_COLUMNS:]])
-
-    def split(self, jobs: NDArray) -> Iterator[tuple[int, NDArray | slice, NDArray]]:
-        """Each span among these jobs, its rows among them, and their numbers as runs."""
-        if not len(jobs):
-            return
-        places = self._ranges_of(jobs)
-        spans, runs = self._range_spans[places], jobs + self._range_shifts[places]
-        if spans.min() == spans.max():
-            yield spans[0], slice(None), runs
-            return
-        order = np.argsort(spans.astype(np.min_scalar_type(spans.max())), kind="stable")  # a radix sort
-        bounds = [0, *(np.flatnonzero(np.diff(spans[order])) + 1).tolist(), len(order)]
-        for start, end in itertools.pairwise(bounds):
-            yield spans[order[start]], order[start:end], runs[order[start:end]]
-
-
-def _settings(program: EdaProgram, cell: Cell) -> list[int]:
-    """A job whose run number is yet to be filled in."""
-    assert cell.max_evaluations is not None
-    full_iterations, last_sample = map(int, cell.rule.place_of(cell.max_evaluations))
-    epoch, clock = divmod(full_iterations, EPOCH)
-    run_and_seed = np.array([0, cell.own_seed], "<u8").view("<i4").tolist()
-    numbers = (
-        cell.algorithm.numbers_for(cell.problem)
-        | {SCALE: cell.algorithm.frequency_scale}
-        | dict.fromkeys(INSTANCE, 0)
-    )
-    return [
-        *run_and_seed,
-        epoch,
-        clock + 1,
-        last_sample + 1,
-        *(numbers[name] for name in program.number_names),
-    ]
 
 
 def decode(program: EdaProgram, cell: Cell, runs: NDArray, reports: Any) -> Fields:

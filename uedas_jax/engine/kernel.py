@@ -3,7 +3,6 @@
 It is `EdaProgram.iterate`, traced for the groups that one thread holds and then unrolled.
 """
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -219,21 +218,12 @@ class KernelProgram(EdaProgram):
         return launch(self.loop, jnp.pad(registers, [(0, 0), (0, -threads % BLOCK)]))[:, :threads]
 
 
-class _KernelFailure(DeviceFailure):
+class KernelFailure(DeviceFailure):
+    """The device may still work under XLA."""
+
     def avoid(self) -> str:
         failed.add(self.device)
         return "without the kernel"
-
-
-@contextlib.contextmanager
-def blamed(program: EdaProgram) -> Iterator[None]:
-    """A device on which the kernel fails may still work under XLA."""
-    try:
-        yield
-    except DeviceFailure as failure:
-        if isinstance(program, KernelProgram) and not failure.lacks_memory:
-            raise _KernelFailure(failure.device, str(failure)) from failure
-        raise
 
 
 def obstacle(program: EdaProgram, device: jax.Device) -> str | None:

@@ -63,10 +63,6 @@ class Sink:
     def __init__(self, stop: threading.Event | None = None) -> None:
         self.stop = stop or threading.Event()
 
-    def has_saved(self, part: int) -> bool:
-        """Whether it is worth asking for states, whose form takes a while to find."""
-        return False
-
     def saved(self, part: int, form: str, before: int) -> States | None:
         """The furthest states of this form with fewer steps than `before`. Unwanted runs do no harm."""
         return None
@@ -89,9 +85,6 @@ class Relay(Sink):
 
     def __init__(self, sink: Sink) -> None:
         self.sink, self.stop, self.keeps_states = sink, sink.stop, sink.keeps_states
-
-    def has_saved(self, part: int) -> bool:
-        return self.sink.has_saved(part)
 
     def working(self, part: int, origin: Origin) -> None:
         self.sink.working(part, origin)

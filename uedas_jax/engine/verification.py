@@ -4,21 +4,20 @@ import dataclasses
 import functools
 import threading
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.checks import InputError
-from uedas_jax.engine import kernel
 from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
-from uedas_jax.engine.jobs import program_for
+from uedas_jax.engine.jobs import program_for, shared_for
+from uedas_jax.engine.kernel import with_kernel
 from uedas_jax.engine.parts import Part, Sink
 from uedas_jax.scheduler import background
 from uedas_jax.scheduler.devices import DeviceFailure, host_devices, working_on
-from uedas_jax.scheduler.states import rows_of
+from uedas_jax.scheduler.states import by_slot
 from uedas_jax.scheduler.tiles import Backlog, Tile
 from uedas_jax.scheduler.workers import TICK_SECONDS
 from uedas_jax.xla.threads.code import Unsupported
@@ -26,60 +25,42 @@ from uedas_jax.xla.threads.code import Unsupported
 _CHECKED_RUNS, _CHECKED_ITERATIONS, _CHECKED_BITS = 192, 300, 2**28
 
 
-@dataclass(frozen=True)
-class Request:
-    """Requests that differ only in their `part` share the outcome."""
+@dataclass
+class Verification:
+    """Of a program for one problem, whose data a kernel holds. Any part of such runs serves for it."""
 
     program: EdaProgram
     problem: object
-    tries_kernel: bool
-    insists_on_kernel: bool
+    backend: str  # "kernel" becomes "xla" if the runs turn out too large for it
     width: int
     devices: tuple[jax.Device, ...]
-    part: Part = field(compare=False)
+    host_seconds = 0.0  # that have been spent on such runs meanwhile
+    refusal = ""  # why they are too large
+    outcome: Future[EdaProgram] | None = None
 
+    def begin(self, part: Part) -> Future[EdaProgram]:
+        self.outcome = self.outcome or background.submit(self._checked_program, _shortened(part, self.width))
+        return self.outcome
 
-class Verification:
-    def __init__(self, request: Request) -> None:
-        self.host_seconds = 0.0  # that have been spent on such runs meanwhile
-        self.backend = "kernel" if request.tries_kernel else "xla"  # as far as is known
-        self._request = request
-        self._outcome: Future[EdaProgram] | None = None
-
-    def begin(self) -> Future[EdaProgram]:
-        self._outcome = self._outcome or background.submit(self._checked_program)
-        return self._outcome
-
-    @property
-    def is_done(self) -> bool:
-        return self._outcome is not None and self._outcome.done()
-
-    def program(self, stop: threading.Event) -> EdaProgram | None:
+    def result(self, part: Part, stop: threading.Event) -> EdaProgram | None:
         """Waits for it, unless told to stop. Raises the `DeviceFailure` of one that cannot be trusted."""
-        while not wait([self.begin()], TICK_SECONDS).done:
+        while not wait([self.begin(part)], TICK_SECONDS).done:
             if stop.is_set():
                 return None
-        return self.begin().result()
+        return self.begin(part).result()
 
-    def _checked_program(self) -> EdaProgram:
-        request, part = self._request, _shortened(self._request.part, self._request.width)
-        program, host = request.program, host_devices(request.devices)[0]
+    def _checked_program(self, part: Part) -> EdaProgram:
+        program, host = self.program, host_devices(self.devices)[0]
         expected = _final_states(program_for(part.cell, part.record, host), part, host, part.cell.runs)
-        if request.tries_kernel:
+        if self.backend == "kernel":
             try:
-                shared = CellGroup(program, {0: part}, Sink()).batch.shared
                 with working_on(host, x64=False):
-                    program = kernel.with_kernel(program, shared, request.width)
+                    program = with_kernel(program, shared_for(program, part, threading.Event()), self.width)
             except Unsupported as error:
-                if request.insists_on_kernel:
-                    raise InputError(f'this is too large for backend "kernel": {error}; use "xla"') from None
-                self.backend = "xla"
-        for device in request.devices:
-            with kernel.blamed(program):
-                if not all(
-                    map(np.array_equal, expected, _final_states(program, part, device, request.width))
-                ):
-                    raise DeviceFailure(device, "its runs differ from the CPU's")
+                self.backend, self.refusal = "xla", str(error)
+        for device in self.devices:
+            if not all(map(np.array_equal, expected, _final_states(program, part, device, self.width))):
+                raise DeviceFailure(device, "its runs differ from the CPU's")
         return program
 
 
@@ -101,10 +82,10 @@ def _final_states(program: EdaProgram, part: Part, device: jax.Device, width: in
     """Without the memory, on which a CPU may put off work, and the doubles of measures, which round."""
     batch = CellGroup(program, {0: part}, Sink()).batch
     with working_on(device, program.x64):
-        tile = Tile(batch, Backlog(range(batch.count), 1, batch.count), device, width)
+        tile = Tile(batch, Backlog(batch.count, 1), device, width)
         tile.find_work()
         tile.draining = True
         while tile.cursor < batch.count or tile.busy:
             tile.call()
-        leaves = jax.tree.leaves(rows_of(tile.slots.state, np.arange(batch.count))._replace(memory=()))
-        return [leaf for leaf in leaves if program.steps_in_x64 or leaf.dtype.kind != "f"]
+        leaves = by_slot(tile.slots.state._replace(memory=())).values()
+        return [leaf[: batch.count] for leaf in leaves if program.steps_in_x64 or leaf.dtype.kind != "f"]

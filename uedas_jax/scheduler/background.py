@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -15,8 +15,8 @@ _THREADS = ThreadPoolExecutor(sys.maxsize, "uedas")
 unfinished: set[Future[Any]] = set()  # Python waits for these at its exit
 
 
-def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-    future = _THREADS.submit(function, *arguments)
+def submit(function: Callable[..., Result], *arguments: Any, threads: Executor = _THREADS) -> Future[Result]:
+    future = threads.submit(function, *arguments)
     unfinished.add(future)
     future.add_done_callback(unfinished.discard)
     return future

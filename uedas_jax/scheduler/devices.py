@@ -19,7 +19,8 @@ Result = TypeVar("Result")
 
 _LEAST_MEMORY = 2**26
 
-_memory_left: dict[jax.Device, int] = {}  # of devices that have failed; 0 for those that are given up
+_memory_left: dict[jax.Device, int] = {}  # of devices that have run out of it
+_given_up: dict[jax.Device, str] = {}  # with the cause
 
 
 def is_required() -> bool:
@@ -40,9 +41,9 @@ def worker_devices(devices: Devices = None) -> list[jax.Device]:
             raise InputError(f"a GPU is required, but {fault or 'JAX finds none'}; see `uedas devices`")
         if fault:
             _warn_of_start(fault)
-    working = [device for device in chosen if _memory_left.get(device) != 0]
+    working = [device for device in chosen if device not in _given_up]
     if not working and is_required():
-        raise InputError(f"a GPU is required, but {chosen[0].device_kind} failed earlier in this process")
+        raise InputError(f"a GPU is required, but {_given_up[chosen[0]]}")
     # Another kind would round otherwise, and Mosaic may abort on it.
     chosen = [device for device in working if device.device_kind == working[0].device_kind] or _host()
     if chosen[0].platform != "cpu":
@@ -82,15 +83,17 @@ def memory_bytes(device: jax.Device) -> int:
 
 class DeviceFailure(Exception):
     def __init__(self, device: jax.Device, cause: str) -> None:
-        super().__init__(cause)
-        self.device = device
+        super().__init__(f"{device.device_kind} failed ({cause})")
+        self.device, self.cause = device, cause
         self.lacks_memory = "RESOURCE_EXHAUSTED" in cause or "out of memory" in cause.lower()
 
     def avoid(self) -> str:
         """Keep this from happening again, and say how."""
-        left = memory_bytes(self.device) // 4 if self.lacks_memory else 0
-        _memory_left[self.device] = left if left >= _LEAST_MEMORY else 0
-        return "with smaller tiles, or else on the CPU" if _memory_left[self.device] else "without it"
+        if self.lacks_memory and (left := memory_bytes(self.device) // 4) >= _LEAST_MEMORY:
+            _memory_left[self.device] = left
+            return "with smaller tiles, or else on the CPU"
+        _given_up[self.device] = str(self)
+        return "without it"
 
 
 @contextlib.contextmanager
@@ -108,8 +111,7 @@ def working_on(device: jax.Device, x64: bool) -> Iterator[None]:
 class Fallback:
     """Keeps one job going when accelerators fail, with one warning."""
 
-    def __init__(self) -> None:
-        self._has_warned = False
+    _has_warned = False
 
     def attempt(self, work: Callable[[], Result]) -> Result:
         """`work()` until it succeeds. Each time `worker_devices` and `memory_bytes` offer what is left."""
@@ -117,9 +119,9 @@ class Fallback:
             try:
                 return work()
             except DeviceFailure as failure:
-                what, how = f"{failure.device.device_kind} failed ({failure})", failure.avoid()
-                if is_required() and _memory_left.get(failure.device) == 0:
-                    raise InputError(f"a GPU is required, but {what}") from failure
+                how = failure.avoid()
+                if is_required():
+                    worker_devices()  # an error if that was the last GPU
                 if not self._has_warned:
-                    warnings.warn(f"{what}; the work goes on {how}.", BackendWarning, stacklevel=2)
+                    warnings.warn(f"{failure}; the work goes on {how}.", BackendWarning, stacklevel=2)
                 self._has_warned = True

@@ -41,7 +41,6 @@ class Tiling:
         library_calls: Let the CPU compiler hand products and large reductions to a library, which a native
             function cannot call.
         short_loops: Widths whose loops the CPU compiler would unroll instead of vectorising them.
-        one_worker: The program cannot run on two threads at once.
         queue_jobs: How many jobs a call should have at hand. Fewer make a brief batch start sooner.
         is_brief: Its steps take a microsecond or less, so a call should have many steps and many jobs.
         is_native: Its tiles have one slot, and all its methods may run inside `xla.loops.natively`. Whole
@@ -56,7 +55,6 @@ class Tiling:
     whole_reductions: bool = False
     library_calls: bool = True
     short_loops: tuple[int, ...] = ()
-    one_worker: bool = False
     penalties: tuple[float, ...] = ()
     queue_jobs: int | None = None
     is_brief: bool = False

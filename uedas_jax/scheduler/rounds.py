@@ -2,11 +2,11 @@
 
 import functools
 import threading
-from collections.abc import Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from uedas_jax.scheduler.devices import memory_bytes
@@ -21,7 +21,7 @@ Count = TypeVar("Count", int, jax.Array)  # on the host, or on the device
 
 class Slots(NamedTuple):
     state: Tree
-    job: jax.Array  # int32[slots]: the number of the job in each slot, or IDLE
+    job: Any  # int32[slots]: the number of the job in each slot, or IDLE
 
 
 class RoundArguments(NamedTuple, Generic[Count]):
@@ -146,21 +146,17 @@ def narrow(slots: Slots, width: int) -> Slots:
     return jax.tree.map(gather, slots, is_leaf=is_record_buffer)
 
 
-class Signature(NamedTuple):
-    """The structure, shapes and types of a pytree, in hashable form."""
+def placeholders(tree: Tree, rows: int | None = None) -> Tree:
+    """The shapes and types, with `rows` as the length of each first axis if given."""
 
-    structure: Any
-    leaves: tuple[tuple[tuple[int, ...], Hashable], ...]
+    def like(leaf: jax.Array) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(leaf.shape if rows is None else (rows, *leaf.shape[1:]), leaf.dtype)
 
-    @classmethod
-    def of(cls, tree: Tree) -> "Signature":
-        leaves, structure = jax.tree.flatten(tree)
-        return cls(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+    return jax.tree.map(like, tree)
 
-    def abstract(self, rows: int | None = None) -> Tree:
-        """Placeholders for the tree, with `rows` as the length of each first axis if given."""
-        shapes = [(shape if rows is None else (rows, *shape[1:]), dtype) for shape, dtype in self.leaves]
-        return self.structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in shapes])
+
+def zeros(tree: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tree)
 
 
 class Executable:
@@ -172,31 +168,29 @@ class Executable:
     _QUEUE_BYTES = 2**25
     _MEMORY_A_QUEUE = 256  # on an accelerator
 
-    def __init__(self, program: Program, width: int, device: jax.Device, job: Signature, shared: Signature):
+    def __init__(self, program: Program, width: int, device: jax.Device, structure: Any, *leaves: Any):
         self.program, self.width, self.device = program, width, device
-        self._job, self._shared = job, shared.abstract()
+        self._jobs, self._shared = jax.tree.unflatten(structure, leaves)
         self._tiling = program.tiling(device)
         self._lock = threading.Lock()
-        self._compiled: jax.stages.Compiled | None = None
+        self.compiled: jax.stages.Compiled | None = None
 
     @functools.cached_property
-    def slots(self) -> Slots:
-        """Placeholders, as are those of `log`."""
+    def _state(self) -> Tree:
+        return jax.eval_shape(self.program.start, self._jobs, self._shared)
 
-        def start(jobs: Tree, shared: Tree) -> Slots:
-            return Slots(self.program.start(jobs, shared), jnp.zeros(self.width, jnp.int32))
-
-        return jax.eval_shape(start, self._job.abstract(self.width), self._shared)
+    def idle_slots(self) -> Slots:
+        return Slots(zeros(self._state), np.full(self.width, IDLE, np.int32))
 
     @functools.cached_property
-    def _entries(self) -> Signature:
-        return Signature.of(
-            (self.slots.job, jax.eval_shape(self.program.report, self.slots.state, self._shared))
-        )
+    def _entries(self) -> tuple[Any, Tree]:
+        """Placeholders, as `queue` and `log` are."""
+        numbers = jax.ShapeDtypeStruct((self.width,), np.int32)
+        return numbers, jax.eval_shape(self.program.report, self._state, self._shared)
 
     @functools.cached_property
     def queue_length(self) -> int:
-        travelling = jax.tree.leaves((self._job.abstract(self.width), self._entries.abstract()))
+        travelling = jax.tree.leaves((self._jobs, self._entries))
         tile_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in travelling)
         jobs = self._tiling.queue_jobs or max(self._QUEUE_TILES * self.width, self._QUEUE_JOBS)
         on_cpu = self.device.platform == "cpu"
@@ -205,11 +199,11 @@ class Executable:
 
     @property
     def queue(self) -> Tree:
-        return self._job.abstract(self.queue_length)
+        return placeholders(self._jobs, self.queue_length)
 
     @property
     def log(self) -> tuple[Any, Tree]:
-        return self._entries.abstract(self.queue_length + self.width)
+        return placeholders(self._entries, self.queue_length + self.width)
 
     def trace(self, **options: Any) -> jax.stages.Traced:
         on_cpu = self.device.platform == "cpu"
@@ -217,20 +211,16 @@ class Executable:
         if self._tiling.is_native:
             function = functools.partial(natively, function)
         request = jax.ShapeDtypeStruct((len(RoundArguments._fields),), jnp.int32)
-        arguments = self.slots, self.log, self.queue, self._shared, request
+        arguments = Slots(self._state, self._entries[0]), self.log, self.queue, self._shared, request
         return jax.jit(function, donate_argnums=(0, 1), **options).trace(*arguments)
-
-    @property
-    def is_compiled(self) -> bool:
-        return self._compiled is not None
 
     def compile(self) -> jax.stages.Compiled:
         with self._lock:
-            if self._compiled is None:
+            if self.compiled is None:
                 make_room(_cached_executable.cache_clear)
                 here = jax.sharding.make_single_device_sharding(self.device)
                 lowered = self.trace(in_shardings=here, out_shardings=here).lower()
-                self._compiled = lowered.compile(
+                self.compiled = lowered.compile(
                     compiler_options(
                         self.device,
                         self._tiling.whole_reductions,
@@ -239,16 +229,16 @@ class Executable:
                         cuda_graphs=self._tiling.fixed_steps is not None,
                     )
                 )
-            return self._compiled
+            return self.compiled
 
 
 _cached_executable = functools.lru_cache(maxsize=128)(Executable)
 _cache_lock = threading.Lock()
 
 
-def executable(
-    program: Program, width: int, device: jax.Device, job: Signature, shared: Signature
-) -> Executable:
+def executable(program: Program, width: int, device: jax.Device, job: Tree, shared: Tree) -> Executable:
+    """For jobs and shared arrays of these shapes and types."""
+    leaves, structure = jax.tree.flatten((placeholders(job, width), placeholders(shared)))
     # lru_cache alone would let two threads each make one, and so compile twice.
     with _cache_lock:
-        return _cached_executable(program, width, device, job, shared)  # type: ignore[arg-type]
+        return _cached_executable(program, width, device, structure, *leaves)  # type: ignore[arg-type]

@@ -18,14 +18,13 @@ from uedas_jax.scheduler import background
 from uedas_jax.scheduler.devices import Devices, worker_devices, working_on
 from uedas_jax.scheduler.program import MAX_STEPS, Program, Tree
 from uedas_jax.scheduler.rounds import (
-    IDLE,
     Executable,
     RoundArguments,
     RoundStatistics,
-    Signature,
     Slots,
     executable,
     narrow,
+    zeros,
 )
 from uedas_jax.scheduler.states import with_jobs
 
@@ -45,7 +44,7 @@ class Batch:
         jobs: Given job numbers int64[k], returns a pytree of NumPy arrays [k, ...] that describes them.
         shared: A pytree of NumPy arrays that every job reads.
         halt: Once set, running jobs are reported as they stand and no more are started.
-        resumed: The rows of the states from which the first jobs go on.
+        resumed: The states from which the first jobs go on, as `rows_of` gives them.
     """
 
     program: Program
@@ -53,18 +52,16 @@ class Batch:
     jobs: Callable[[NDArray], Tree]
     shared: Tree = ()
     halt: threading.Event = field(default_factory=threading.Event)
-    resumed: Tree = None
+    resumed: NDArray = field(default_factory=lambda: np.zeros(0, np.uint8))
 
     def arrangement(self, devices: Devices) -> tuple[list[jax.Device], int]:
         """The device of each worker that it needs, and the width of their tiles."""
         workers = worker_devices(devices)
-        tiling = self.program.tiling(workers[0])
-        width = tiling.best_width(math.ceil(self.count / len(workers)))
-        return workers[: 1 if tiling.one_worker else math.ceil(self.count / width)], width
+        width = self.program.tiling(workers[0]).best_width(math.ceil(self.count / len(workers)))
+        return workers[: math.ceil(self.count / width)], width
 
     def executable(self, width: int, device: jax.Device) -> Executable:
-        signatures = Signature.of(self.jobs(np.arange(1))), Signature.of(self.shared)
-        return executable(self.program, width, device, *signatures)
+        return executable(self.program, width, device, self.jobs(np.arange(1)), self.shared)
 
 
 class Reports(NamedTuple):
@@ -80,22 +77,17 @@ class Reports(NamedTuple):
 class Backlog:
     """Hands out consecutive jobs, in smaller ranges towards the end so that workers finish together."""
 
-    def __init__(self, jobs: range, workers: int, fair_share: int) -> None:
-        self._next, self._end, self.workers, self._fair_share = jobs.start, jobs.stop, workers, fair_share
-        self._lock = threading.Lock()
+    def __init__(self, count: int, workers: int) -> None:
+        self._next, self._count, self.workers, self._lock = 0, count, workers, threading.Lock()
 
-    def take(self, least: int, most: int, unit: int = 1) -> range:
+    def take(self, least: int, most: int, unit: int = 1, end: int | None = None) -> range:
         """More than `least` come in whole units: jobs of equal length end a whole tile at a time."""
         with self._lock:
-            left = self._end - self._next
-            ahead = left // (2 * self.workers * unit) * unit
-            size = min(left, most, max(min(least, self._fair_share), ahead))
+            left = max((end or self._count) - self._next, 0)
+            ahead, fair_share = left // (2 * self.workers * unit) * unit, -(-self._count // self.workers)
+            size = min(left, most, max(min(least, fair_share), ahead))
             self._next += size
             return range(self._next - size, self._next)
-
-
-def _zeros(placeholders: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), placeholders)
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -123,13 +115,13 @@ class Tile:
         self.shared = batch.shared if is_there else jax.device_put(batch.shared, device)
         self._executable = functools.cache(lambda width: batch.executable(width, device))
         self.executable = self._executable(width)
-        self.slots: Slots = _zeros(self.executable.slots)._replace(job=np.full(width, IDLE, np.int32))
-        self.log = _zeros(self.executable.log)
+        self.slots: Slots = self.executable.idle_slots()
+        self.log = zeros(self.executable.log)
         self.job_range, self.cursor, self.busy = range(0), 0, 0
         self.queue: Tree = None
         self._buffers: list[Tree] = []
         self._next_queue: Future[tuple[range, Tree]] | None = None
-        self.resuming, self.draining = batch.resumed is not None, False
+        self.resuming, self.draining = len(batch.resumed) > 0, False
         # The slots that may be busy. Python's time goes by those, and is unknown until the first call.
         self.room = 1 if self.tiling.calls_python else width
         self.steps, self.rounds = self.tiling.fixed_steps or 1, 1
@@ -137,21 +129,21 @@ class Tile:
             self.steps, self.rounds = _BRIEF_STEPS, _BRIEF_JOBS
         self.steps_taken, self.seconds, self.wasted_seconds = 0, 0.0, 0.0
 
-    def resume(self, saved: Backlog) -> bool:
+    def _resume(self) -> bool:
         """Fill free slots with jobs that go on from a state. False once there are no more of them."""
-        free = self.room - self.busy
-        if job_range := saved.take(free, free):
-            jobs = np.arange(job_range.start, job_range.stop)
-            rows = jax.tree.map(lambda leaf: leaf[jobs], self.batch.resumed)
-            self.slots, self.busy = with_jobs(self.slots, jobs, rows), self.busy + len(jobs)
+        free, rows = self.room - self.busy, self.batch.resumed
+        if jobs := self.backlog.take(free, free, end=len(rows)):
+            self.slots, self.busy = with_jobs(self.slots, jobs, rows[jobs]), self.busy + len(jobs)
             self.queue = self._queue_of(range(0)) if self.queue is None else self.queue
-        self.resuming = bool(job_range) or not free
+        self.resuming = bool(jobs) or not free
         return self.resuming
 
     def find_work(self) -> bool:
         """Prepare the next call, if there is anything left to do."""
         if self.batch.halt.is_set():
             return self.busy > 0
+        if self.resuming and self._resume():
+            return True
         if self.cursor == len(self.job_range) and self.busy < self.room and not self.draining:
             job_range, queue = self._next_queue.result() if self._next_queue else (range(0), None)
             if not job_range:
@@ -179,7 +171,7 @@ class Tile:
 
     def _queue_of(self, job_range: range) -> Tree:
         # Two arrays take turns, because fresh memory costs more than filling it.
-        queue = self._buffers.pop(0) if len(self._buffers) == 2 else _zeros(self.executable.queue)
+        queue = self._buffers.pop(0) if len(self._buffers) == 2 else zeros(self.executable.queue)
         self._buffers.append(queue)
         for start in range(0, len(job_range), _JOBS_AT_ONCE):
             part = job_range[start : start + _JOBS_AT_ONCE]
@@ -198,10 +190,10 @@ class Tile:
     def _narrow_if_worthwhile(self) -> None:
         impatient = self.wasted_seconds >= NARROWING_PATIENCE_SECONDS
         for width in self._narrower_widths():
-            if width >= self.busy and (impatient or self._executable(width).is_compiled):
+            if width >= self.busy and (impatient or self._executable(width).compiled):
                 self.width, self.room, self.wasted_seconds = width, width, 0.0
                 self.executable, self._buffers = self._executable(width), []
-                self.slots, self.log = narrow(self.slots, width), _zeros(self.executable.log)
+                self.slots, self.log = narrow(self.slots, width), zeros(self.executable.log)
                 self.queue = self._queue_of(range(0))
                 return
 

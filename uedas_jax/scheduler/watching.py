@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +14,8 @@ from uedas_jax.scheduler.cadence import Cadence
 from uedas_jax.scheduler.program import Tree
 from uedas_jax.scheduler.rounds import IDLE
 from uedas_jax.scheduler.saved import States
-from uedas_jax.scheduler.states import form_of, rows_of, to_bytes
-from uedas_jax.scheduler.tiles import Tile
+from uedas_jax.scheduler.states import form_of, rows_of
+from uedas_jax.scheduler.tiles import Reports, Tile
 
 LOOK_SECONDS = 0.25
 MIN_KEPT_STEPS = 10**5  # a job that is cut off sooner costs less to repeat than to keep
@@ -53,7 +54,21 @@ class Watcher:
         self._kept = np.zeros(0, np.int32)
         self._safe_until = 0 if watch.least_limit else sys.maxsize
 
-    def safe_steps(self) -> int:
+    def work(self, send: Callable[[Callable[[], Reports]], None]) -> None:
+        tile, stop = self._tile, self._watch.stop
+        while not stop.is_set() and tile.find_work():
+            # Python may break off a call at a stop, which then counts for nothing.
+            before = jax.tree.map(np.array, tile.slots) if tile.tiling.calls_python else None
+            fetch = tile.call(self._safe_steps())
+            if before and stop.is_set():
+                tile.slots = before
+                break
+            send(fetch)
+            if time.monotonic() >= self._next_look:
+                self._look(saves=self._watch.keeps_states and self._cadence.is_due)
+        self._look(saves=True)
+
+    def _safe_steps(self) -> int:
         """How many the tile may take. Jobs are saved before they are cut off, maybe in mid-step."""
         tile, least_limit = self._tile, self._watch.least_limit
         least_steps = max(tile.tiling.fixed_steps or 1, MIN_KEPT_STEPS // _LAST_PART)
@@ -69,13 +84,11 @@ class Watcher:
             self._safe_until = tile.steps_taken + max(least_steps, int(safe))
         return self._safe_until - tile.steps_taken
 
-    def look(self, is_last: bool = False) -> None:
-        if not is_last and time.monotonic() < self._next_look:
-            return
+    def _look(self, saves: bool) -> None:
         tile, stride = self._tile, -(-self._tile.width // _MOST_LOOKED_AT)
         jobs, steps = self._jobs_and_steps(stride)
         self._post(self._watch.running, self._worker, jobs[jobs != IDLE], steps[jobs != IDLE], stride)
-        if is_last or (self._watch.keeps_states and self._cadence.is_due):
+        if saves:
             with self._cadence.saving():
                 jobs = np.asarray(tile.slots.job)
                 # Of very many jobs the young ones cost less to repeat than to copy.
@@ -89,6 +102,7 @@ class Watcher:
 
     def _save(self, is_chosen: NDArray, is_cut_off: bool = False) -> None:
         if len(places := np.flatnonzero(is_chosen)):
-            (jobs, steps), rows = self._jobs_and_steps(), rows_of(self._tile.slots.state, places)
-            states = States(form_of(rows), jobs[places], steps[places], {"state": to_bytes(rows)}, is_cut_off)
+            (jobs, steps), state = self._jobs_and_steps(), self._tile.slots.state
+            columns = {"state": rows_of(state, places)}
+            states = States(form_of(state), jobs[places], steps[places], columns, is_cut_off)
             self._post(self._watch.checkpoint, states)

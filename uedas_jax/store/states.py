@@ -47,9 +47,6 @@ class SavedStates:
                 if entry := entries.get(cell):
                     self._by_family[entry.family].append((entry, states.only(rows)))
 
-    def has_any(self, entry: Entry) -> bool:
-        return entry.family in self._by_family
-
     def furthest(self, entry: Entry, wanted: ranges.Ranges, form: str, before: int) -> States | None:
         """For each wanted run, the last state of this form that has fewer steps than `before`."""
         best = furthest(

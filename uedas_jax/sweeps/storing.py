@@ -72,9 +72,6 @@ class StoringSink(Sink):
             work = work._replace(seconds=seconds, pace=seconds / solved, recent_pace=seconds / solved)
             tick()
 
-    def has_saved(self, part: int) -> bool:
-        return self._states.has_any(self._entries[part])
-
     def saved(self, part: int, form: str, before: int) -> States | None:
         return self._states.furthest(self._entries[part], self._runs[part], form, before)
 
