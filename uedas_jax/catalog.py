@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Annotated, Any
 
 from uedas_jax import algorithms, problems
-from uedas_jax.algorithms.base import Algorithm
-from uedas_jax.algorithms.eda import DEFINED, EDA
+from uedas_jax.algorithms.base import Algorithm, Size
+from uedas_jax.algorithms.eda import DEFINED, EDA, USUAL_SIZES
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.options import Length, Option, ValueCount
 from uedas_jax.problems.base import KnownOptimum, Problem
@@ -45,8 +45,15 @@ def algorithm_options(name: str) -> dict[str, Option]:
 
 def stand_ins(name: str) -> dict[str, int]:
     """Options for the size of an algorithm, in a command that finds it."""
-    factory: Any = _algorithm_factory(name)
-    return getattr(factory, "__self__", factory).stand_ins()  # the class, also of `from_options`
+    return _algorithm_class(name).stand_ins()
+
+
+def declared_sizes(name: str) -> list[Size]:
+    """That of a built-in, if any. A user's algorithm is not loaded, so it gets the defaults of `EDA`."""
+    if name not in algorithm_names():
+        return list(USUAL_SIZES)
+    size = _algorithm_class(name).declared_size()
+    return [size] if size else []
 
 
 def check_apart(algorithm: str, taken: Iterable[str], owner: str) -> None:
@@ -102,6 +109,11 @@ def _algorithm_factory(name: str) -> Factory:
     if str(name).lower() in DEFINED.keys() - factories.keys():
         return DEFINED[name.lower()]
     return factories[one_of("algorithm", name, [*factories, OWN_ALGORITHM])]
+
+
+def _algorithm_class(name: str) -> type[Algorithm]:
+    factory: Any = _algorithm_factory(name)
+    return getattr(factory, "__self__", factory)  # also of `from_options`
 
 
 def _problem_factory(name: str) -> Factory:

@@ -156,6 +156,32 @@ def test_needed_knows_a_users_own_size_or_rate(folder, tmp_path, name, power):
 
 
 @pytest.mark.parametrize(
+    ("options", "formulas", "size"),
+    [
+        (lambda m: {"algorithm": "umda", "best": m, "of": 2 * m}, {"best": "of / 2"}, "of"),
+        (lambda m: {"algorithm": "umda", "best": m, "of": 2 * m}, {"of": "2 * best"}, "best"),
+        (lambda m: {"algorithm": "umda", "best": m, "of": 100}, {}, "best"),
+        (lambda m: {"algorithm": "pbil", "alpha": 0.5, "tournaments": m}, {}, "tournaments"),
+    ],
+)
+def test_needed_follows_what_is_swept_and_bounds_only_a_size(
+    uedas, folder, tmp_path, options, formulas, size
+):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    for cell in manifest["cells"]:
+        old = cell["parameters"]
+        cell["parameters"] = options(old["m"]) | {key: old[key] for key in ("problem", "n")}
+        # The size that leads is itself a formula of the variable c.
+        cell["origins"] = [{"c": way["c"], size: way["m"]} | formulas for way in cell["origins"]]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert uedas("plot", tmp_path, "--kind", "needed")[0] == 0
+    table, of_cga = pd.read_csv(tmp_path / "needed.csv"), ue.plot_needed(folder).numbers
+    assert set(table.parameter) == {size} and table.proved.isna().all() and of_cga.proved.notna().all()
+    assert table.needed.tolist() == [options(m)[size] for m in of_cga.needed]
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("plot --kind heetmap", "did you mean 'heatmap'"),

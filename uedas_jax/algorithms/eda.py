@@ -25,7 +25,7 @@ from uedas_jax.user_code.fingerprints import digest
 if TYPE_CHECKING:
     import jax
 
-_USUAL_SIZES = Size("m", is_rate=False), Size("alpha", is_rate=True), Size("rho", is_rate=True)
+USUAL_SIZES = Size("m", is_rate=False), Size("alpha", is_rate=True), Size("rho", is_rate=True)
 
 # The latest class of each name.
 DEFINED: weakref.WeakValueDictionary[str, type[EDA]] = weakref.WeakValueDictionary()
@@ -178,7 +178,7 @@ class EDA(Algorithm):
     @classmethod
     def declared_size(cls) -> Size | None:
         names = {item.name for item in dataclasses.fields(cls)}
-        return super().declared_size() or next((size for size in _USUAL_SIZES if size.name in names), None)
+        return super().declared_size() or next((size for size in USUAL_SIZES if size.name in names), None)
 
     @property
     def drift_size(self) -> float:

@@ -1,7 +1,6 @@
 """From what a store says of a cell back to its algorithm and problem."""
 
 import contextlib
-import math
 from typing import Any
 
 from uedas_jax import catalog
@@ -32,10 +31,10 @@ def problem_of(entry: Entry) -> Problem:
 
 def demanded_sizes(entry: Entry, confidence: float) -> dict[str, float]:
     """The m or alpha that each bound demands, where it applies and the store alone describes the problem."""
-    sizes = {"proved": math.nan, "paper": math.nan}
+    sizes = {}
     if entry.bounds and entry.settings["content"] is None:
         algorithm, problem = algorithm_of(entry), problem_of(entry)
-        for name in sizes:
+        for name in ("proved", "paper"):
             with contextlib.suppress(InputError):  # beyond the bound's reach
                 sizes[name] = float(guaranteed_size(algorithm, problem, confidence, paper=name == "paper"))
     return sizes

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from uedas_jax import catalog
+from uedas_jax.algorithms.base import Size
 from uedas_jax.checks import InputError, one_of, real_number
 from uedas_jax.numerics.expressions import Expression
 from uedas_jax.report.panels import CUT_OFF, FAILED
@@ -33,8 +35,6 @@ _TIMES = {
     "mean_evaluations": "mean evaluations of a run, failed or not",
     "mean_iterations": "mean iterations of a run, failed or not",
 }
-SIZES = ("m", "alpha", "rho", "best", "of")
-_RATES = ("alpha", "rho")
 _NORMAL_95 = 1.959964
 
 
@@ -105,9 +105,12 @@ class SweepTable:
 
     def drivers(self, name: str) -> list[str]:
         """`name`, and the axes other than n that its formulas read."""
-        formulas = [choice for choice in self.choices.get(name, ()) if isinstance(choice, str)]
-        words = set(re.findall(r"\w+", " ".join(formulas)))
+        words = self._read_by(name)
         return [name, *(other for other in self.varying("n") if other in words)]
+
+    def _read_by(self, name: str) -> set[str]:
+        formulas = [choice for choice in self.choices.get(name, ()) if isinstance(choice, str)]
+        return set(re.findall(r"\w+", " ".join(formulas)))
 
     def axis_label(self, y: str) -> str:
         """What the result `y` measures in these cells."""
@@ -169,33 +172,45 @@ class SweepTable:
             points[["y", "low", "high"]] = points[["y", "low", "high"]].div(divisors, axis=0)
         return points.assign(y=points.y.where(points.y > 0))
 
-    def needed(self, size: str, target: float) -> pd.DataFrame:
+    def needed(self, size: Size, target: float) -> pd.DataFrame:
         """For each n, the boldest swept size whose success rate reaches the target.
 
         `low` and `high` are the nearest sizes whose intervals lie wholly on one side of the target. Each is
         NaN unless the sweep has sizes on both sides of it.
         """
-        rows, is_rate = [], self._is_rate(size)
+        rows, (name, is_rate) = [], size
         for n, part in self.rows.groupby("n"):
-            points = SweepTable(part, self.choices.loc[part.index], self.entries).points(size, "success_rate")
+            points = SweepTable(part, self.choices.loc[part.index], self.entries).points(name, "success_rate")
             points = points[::-1] if is_rate else points
             too_bold = _reaching(points.x, points.high >= target, back=1)
             enough = _reaching(points.x, points.low >= target)
             low, high = (enough, too_bold) if is_rate else (too_bold, enough)
-            demanded = demanded_sizes(self.entries[part.index[0]], target)
-            if part.budget_hits.any():  # the bounds promise nothing within a budget
-                demanded = dict.fromkeys(demanded, np.nan)
+            # The bounds are on the declared size, and promise nothing within a budget.
+            demanded = {"proved": np.nan, "paper": np.nan}
+            if size in self.declared_sizes() and not part.budget_hits.any():
+                demanded |= demanded_sizes(self.entries[part.index[0]], target)
             found = {"n": n, "needed": _reaching(points.x, points.y >= target), "low": low, "high": high}
             rows.append(found | demanded | {"cut_off": part.cut_off.sum()})
         return pd.DataFrame(rows)
 
-    def _is_rate(self, name: str) -> bool:
-        """Whether smaller values are the safer ones. Of a user's own option, only the results can tell."""
-        if name in SIZES:
-            return name in _RATES
+    def declared_sizes(self) -> list[Size]:
+        return catalog.declared_sizes(self.first_entry.parameters["algorithm"])
+
+    def swept_size(self) -> Size | None:
+        """The declared size of the one algorithm here or, if that is fixed, another option that is not."""
+        options = itertools.takewhile(lambda name: name != "problem", self.first_entry.parameters)
+        possible = self.numeric([name for name in options if name not in ("border", "initial")])
+        swept = [name for name in possible if self.rows.groupby("n")[name].nunique().max() > 1]
+        # An option that is computed from another only follows it.
+        swept = [name for name in swept if self._read_by(name).isdisjoint(swept)] or swept
+        declared = [size for size in self.declared_sizes() if size.name in swept]
+        if declared or not swept:
+            return next(iter(declared), None)
+        name = next((name for name in swept if name in self.varying()), swept[0])
+        # Only the results can tell whether its smaller values are the safer ones.
         ranks = self.rows.groupby("n")[name].rank()
         centred = ranks - ranks.groupby(self.rows.n).transform("mean")
-        return (centred * self.rows.success_rate.astype(float)).sum() < 0
+        return Size(name, is_rate=(centred * self.rows.success_rate.astype(float)).sum() < 0)
 
     def checked_parameter(self, name: str) -> str:
         name = one_of("parameter", name, dict.fromkeys([*self.choices, "n"]))
@@ -210,25 +225,14 @@ def _reaching(sizes: pd.Series, is_reached: pd.Series, back: int = 0) -> float:
     return sizes.iloc[places[0] - back] if len(places) and places[0] else np.nan
 
 
-def _possible_sizes(entry: Entry) -> list[str]:
-    """Plots never load a user's algorithm, so any of its own options may be its size."""
-    options = itertools.takewhile(lambda name: name != "problem", entry.parameters)
-    own = [name for name in options if name not in (*SIZES, "border", "initial")]
-    return [*SIZES, *own] if "algorithm_content" in entry.settings else list(SIZES)
-
-
 def needed_sizes(table: SweepTable, target: float) -> pd.DataFrame:
     """`SweepTable.needed` for each series in which a size is swept at several n."""
     found, target = [], real_number("target", target, 0, 1)
     for part in table.by_algorithm():
-        possible = part.numeric(_possible_sizes(part.entries[part.rows.index[0]]))
-        sizes = [name for name in possible if part.rows.groupby("n")[name].nunique().max() > 1]
-        if not sizes or "success_rate" not in part.rows or part.rows.n.nunique() < 2:
+        if "success_rate" not in part.rows or part.rows.n.nunique() < 2 or not (size := part.swept_size()):
             continue
-        size = next((name for name in sizes if name in part.varying()), sizes[0])
-        hidden = ("n", *part.drivers(size))
+        hidden = ("n", *part.drivers(size.name))
         for _, own in part.groups(part.varying(*hidden)):
-            found.append(
-                own.needed(size, target).assign(series=own.title(*hidden), parameter=size, target=target)
-            )
+            labels = {"series": own.title(*hidden), "parameter": size.name, "target": target}
+            found.append(own.needed(size, target).assign(**labels))
     return pd.concat(found, ignore_index=True) if found else pd.DataFrame()
