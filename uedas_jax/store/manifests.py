@@ -14,7 +14,7 @@ from uedas_jax.store.entries import Entry, Plan
 FORMAT_VERSION = 3
 MANIFEST, SUMMARY, PIECES = "manifest.json", "summary.csv", "pieces"
 _KEYS = {"stream_version": int, "seed": int, "study": dict, "earlier_studies": list}
-_KEYS |= {"contents": dict, "accepted_edits": dict, "machines": list}
+_KEYS |= {"contents": dict, "accepted_edits": dict, "machines": list, "cells": list, "earlier_cells": list}
 _CELL_KEYS = {name: typing.get_origin(kind) or kind for name, kind in typing.get_type_hints(Entry).items()}
 _EDA_SETTINGS = {"stop": str, "max_evaluations": int, "record": list, "n": int, "content": str | None}
 
@@ -24,15 +24,13 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{folder} holds no sweep: there is no {MANIFEST} in it")
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = {"accepted_edits": {}, "earlier_cells": []} | json.loads(path.read_bytes())
         version = manifest["format_version"]
         if version <= FORMAT_VERSION:
-            manifest.setdefault("accepted_edits", {})
             _check(manifest, _KEYS)
             for machine in manifest["machines"]:
                 _check(machine["packages"], {"jax": str})
-            manifest["cells"] = list(map(_entry, manifest["cells"]))
-            manifest["earlier_cells"] = list(map(_entry, manifest.get("earlier_cells", ())))
+            manifest |= {key: list(map(_entry, manifest[key])) for key in ("cells", "earlier_cells")}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(
             f"{path} is damaged or is not a sweep's. If it is one, delete it and sweep again: no run is lost"
@@ -104,15 +102,7 @@ def compatible_manifest(folder: Path, study: Plan) -> dict[str, Any] | None:
 def manifest_with(
     study: Plan, old: dict[str, Any] | None, add_bounds: Callable[[list[Entry]], None]
 ) -> dict[str, Any]:
-    old = old or {
-        "study": study.description,
-        "earlier_studies": [],
-        "contents": {},
-        "accepted_edits": {},
-        "machines": [],
-        "cells": [],
-        "earlier_cells": [],
-    }
+    old = old or {key: kind() for key, kind in _KEYS.items()} | {"study": study.description}
     known = [*old["cells"], *old["earlier_cells"]]
     bounds = {entry.id: entry.bounds for entry in known}
     entries = list(study.entries.values())
