@@ -49,20 +49,9 @@ class RandomGraphs:
         return self.n * (self.n - 1) // 2 * self.p
 
 
-@dataclass
-class Method:
-    name: str
-    replicas: int = 1
-    steps: int | None = None
-
-    def __post_init__(self) -> None:
-        checked = Settings(self.name, self.replicas, steps=self.steps)
-        self.name, self.replicas, self.steps = checked.method, checked.replicas, checked.steps
-
-
 @dataclass(frozen=True)
 class GraphCell:
-    method: Method
+    solver: Settings
     graphs: RandomGraphs
     graph_seed: int
     seed: int
@@ -70,16 +59,16 @@ class GraphCell:
 
     def __post_init__(self) -> None:
         whole_number("runs", self.runs)
-        whole_number("n × replicas", self.graphs.n * self.method.replicas, 1, 8 * MAX_SPINS)
+        whole_number("n × replicas", self.graphs.n * self.solver.replicas, 1, 8 * MAX_SPINS)
 
     @property
     def size(self) -> int:
-        return max(self.graphs.n * self.method.replicas, int(self.graphs.mean_edges))
+        return max(self.graphs.n * self.solver.replicas, int(self.graphs.mean_edges))
 
     @property
     def batch_runs(self) -> int:
         """The paper's methods take many graphs in one batch, and the others one at a time."""
-        return max(1, min(1024, MAX_SPINS // self.size)) if self.method.name in PAPERS_METHODS else 1
+        return max(1, min(1024, MAX_SPINS // self.size)) if self.solver.method in PAPERS_METHODS else 1
 
 
 def solve_graphs(
@@ -107,18 +96,18 @@ def _solve_batch(
 ) -> Columns:
     from uedas_jax.maxcut.solving import solve_maxcut
 
-    method = cell.method
+    solver = cell.solver
     graphs = random_graphs(cell.graphs.n, cell.graphs.p, count, cell.graph_seed, first)
     cuts, capped = np.zeros(count, np.int64), np.zeros(count, bool)
     options: dict[str, Any] = {"halt": halt, "progress": progress, "devices": devices}
-    if method.name in PAPERS_METHODS:
-        options |= {"max_steps": method.steps, "first_graph": first}
-        for found in run_method(method.name, graphs, method.replicas, cell.seed, **options):
+    if solver.method in PAPERS_METHODS:
+        options |= {"max_steps": solver.steps, "first_graph": first}
+        for found in run_method(solver.method, graphs, solver.replicas, cell.seed, **options):
             cuts = np.maximum(cuts, found.cuts.max(axis=1))
             capped |= (found.stop_reason == "max_steps").any(axis=1)
     else:
         seed = derived_seed(cell.seed, str(first))
         cuts[0] = solve_maxcut(
-            graphs[0], method.name, method.replicas, seed, steps=method.steps, **options
+            graphs[0], solver.method, solver.replicas, seed, steps=solver.steps, **options
         ).cut
     return {"edges": np.array([len(graph.edges) for graph in graphs]), "cut": cuts, "capped": capped}

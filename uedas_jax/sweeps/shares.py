@@ -43,4 +43,6 @@ def share(cells: dict[str, Cell | GraphCell], shard: Shard) -> dict[str, Ranges]
 def outline(cell: Cell | GraphCell) -> Outline:
     if isinstance(cell, Cell):
         return outline_of(cell)
-    return Outline((cell.method.name, cell.method.steps, cell.graphs.p), cell.graphs.n * cell.method.replicas)
+    return Outline(
+        (cell.solver.method, cell.solver.steps, cell.graphs.p), cell.graphs.n * cell.solver.replicas
+    )

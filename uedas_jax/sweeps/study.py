@@ -15,6 +15,7 @@ import numpy as np
 from uedas_jax import catalog
 from uedas_jax.checks import InputError, one_of, seed_number, whole_number
 from uedas_jax.engine.cells import STOPPING_RULES
+from uedas_jax.maxcut.settings import Settings
 from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 from uedas_jax.results.record import CURVES
@@ -24,7 +25,7 @@ from uedas_jax.store.summaries import is_result
 from uedas_jax.sweeps.axes import MAX_CELLS, Values, Variant, axis, located, variants, with_known_keys
 from uedas_jax.sweeps.combinations import Combination, Study, add_eda_cells, add_graph_cells
 from uedas_jax.sweeps.contents import without_noise
-from uedas_jax.sweeps.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, Method, RandomGraphs
+from uedas_jax.sweeps.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, RandomGraphs
 from uedas_jax.sweeps.measuring import Requests
 
 MAX_BYTES = 2**24
@@ -163,7 +164,7 @@ _KINDS: dict[str, tuple[Callable[[str], dict[str, Option]], Callable[[str, Value
     "problem": (catalog.problem_options, catalog.build_problem),
     "algorithm": (catalog.algorithm_options, catalog.build_algorithm),
     "graphs": (lambda name: GRAPH_OPTIONS, lambda name, values: RandomGraphs(**values)),
-    "method": (lambda name: METHOD_OPTIONS, lambda name, values: Method(name, **values)),
+    "method": (lambda name: METHOD_OPTIONS, lambda name, values: Settings(name, **values)),
 }
 
 
@@ -213,6 +214,7 @@ def _all_variants(tables: list[_Table], scope: Values, problem: Problem | None =
         with located(f"[{table.kind}]"):
             for variant in variants(table.axes, scope, functools.partial(table.build, problem=problem)):
                 built = without_noise(variant.built) if isinstance(variant.built, Problem) else variant.built
-                name = table.name if ":" in table.name else getattr(built, "name", table.name)
+                spelled = built.method if table.kind == "method" else getattr(built, "name", table.name)
+                name = table.name if ":" in table.name else spelled
                 named = {} if table.kind == "graphs" else {table.kind: name}
                 yield variant._replace(values=named | variant.values)
