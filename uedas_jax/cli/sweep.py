@@ -62,7 +62,7 @@ def sweep(
         "runs": sum(entry.runs for entry in study.entries.values()),
         "simulated_runs": outcome.simulated_runs,
         "reused_runs": outcome.reused_runs,
-        "unfinished_cells": len(outcome.store.unfinished()),
+        "unfinished_cells": outcome.store.unfinished(),
         "summary": outcome.summary and str(out / SUMMARY),
     }
     if as_json:

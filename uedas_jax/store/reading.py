@@ -88,7 +88,7 @@ class Store:
             note(f"{folder}: {fault}")
         if mixed := mixed_note(store.manifest["machines"], started):
             note(mixed)
-        if unfinished := len(store.unfinished()):
+        if unfinished := store.unfinished():
             note(
                 f"{unfinished:,} of {len(store.entries):,} cells are unfinished. Sweep again to finish them."
             )
@@ -138,8 +138,11 @@ class Store:
     def is_started(self, entry: Entry) -> bool:
         return len(self.stored(entry)) > 0
 
-    def unfinished(self) -> list[Entry]:
-        return [entry for entry in self.entries if self.stored(entry)[:1].tolist() != [[0, entry.runs]]]
+    def finished(self) -> list[Entry]:
+        return [entry for entry in self.entries if self.stored(entry)[:1].tolist() == [[0, entry.runs]]]
+
+    def unfinished(self) -> int:
+        return len(self.entries) - len(self.finished())
 
     def other_cells(self) -> int:
         """How many cells of earlier studies are stored."""
@@ -189,10 +192,6 @@ class Store:
                     columns[name][runs] = values[piece.rows][: len(runs)]
         for entry in entries:
             yield entry, found.pop(entry.id)
-
-    def finished(self) -> list[Entry]:
-        unfinished = {entry.id for entry in self.unfinished()}
-        return [entry for entry in self.entries if entry.id not in unfinished]
 
     def summary(self) -> list[dict[str, Any]]:
         """A row for each finished cell. All rows have the same keys, parameters first."""
