@@ -19,6 +19,9 @@ import jax.numpy as jnp
 def plateau(x, k, scale=1):
     return scale * jnp.where(x.all(), len(x), jnp.minimum(x.sum(), len(x) - k))
 
+def shuffled(x, seed):
+    return x.sum()
+
 def potential(run):
     return (1 - run.p).sum()
 
@@ -178,6 +181,7 @@ def test_starts_come_from_a_file_whose_content_is_remembered(uedas, tmp_path):
         ({"problem": {"name": "lemma:plateau", "n": 12}}, "needs its argument k"),
         ({"problem": {"name": "lemma:plateau", "n": 12, "k": 2, "scal": 2}}, "did you mean 'scale'"),
         ({"problem": {"name": "onemax", "n": 12, "target": 2}}, "belongs at the top"),
+        ({"problem": {"name": "lemma:shuffled", "n": 12, "seed": 2}}, "argument seed, but a sweep uses"),
         ({"measures": {"m": {"function": "lemma:potential"}}}, "m is a parameter's name"),
         ({"measures": {"success_rate": {"function": "lemma:potential"}}}, "results use that name"),
         ({"measures": {"own": {"over": "max"}}}, "the measure 'own' must be a function"),

@@ -93,22 +93,20 @@ def _expand(description: Values, study: Study) -> Study:
     for stop in limits.get("stop", ()):
         one_of("stop", stop, STOPPING_RULES)
     instances, solvers = (list(_tables(name, top.get(name))) for name in names)
+    taken = {*_SETTINGS, *_TABLES, *limits}  # beside the names of results
     for solver in () if is_maxcut else solvers:
-        catalog.check_apart(
-            solver.name,
-            ("name", *_SETTINGS, *_TABLES, *limits, *filter(is_result, solver.options)),
-            "a sweep",
-        )
+        catalog.check_apart(solver.name, {"name", *taken, *filter(is_result, solver.options)}, "a sweep")
         for instance in instances:
             unused = {"values", *catalog.fitness_arguments(instance.name)} - instance.axes.keys()
             catalog.check_apart(solver.name, ("n", *instance.options.keys() - unused), instance.name)
     for instance in () if is_maxcut else instances:
         for name in instance.axes:
-            if is_result(name) or name in (*_TABLES, *limits):
+            if name in taken or is_result(name):
                 raise InputError(
                     f"{instance.name} has an argument {name}, but a sweep uses that name; rename it"
                 )
-    variables = _variables(top.get("variables", {}), [*instances, *solvers], limits)
+    taken = taken.union({"n"}, *(table.axes for table in [*instances, *solvers]))
+    variables = _variables(top.get("variables", {}), taken)
     count = _count(variables) * _count(limits)
     count *= math.prod(sum(_count(table.axes) for table in tables) for tables in (instances, solvers))
     whole_number("the number of cells", count, 1, MAX_CELLS)
@@ -173,14 +171,12 @@ def _tables(kind: str, given: Any) -> Iterator[_Table]:
         raise InputError(f"a table [{kind}] is needed, with {'n and p' if kind == 'graphs' else 'a name'}")
     for table in _listed(given):
         with located(f"[{kind}]"):
-            for key in sorted(table.keys() & set(_SETTINGS)):
-                raise InputError(f"{key} belongs at the top of the file, before the first table")
             table = {key.lower(): value for key, value in table.items()} if "name" not in table else table
             names = [kind] if kind == "graphs" else _names(table)
             for name in names:
                 options = _KINDS[kind][0](name)
                 own = {key: value for key, value in table.items() if key != "name" or kind == "graphs"}
-                for key in sorted(own.keys() & set(GOALS) - options.keys()):
+                for key in sorted(own.keys() & {*_SETTINGS, *GOALS} - options.keys()):
                     raise InputError(f"{key} belongs at the top of the file, before the first table")
                 own = with_known_keys(own, f"{name} option", options)
                 kinds: dict[str, str] = {key: options[key].kind for key in own}
@@ -198,10 +194,9 @@ def _names(table: Mapping[str, Any]) -> list[str]:
     return names
 
 
-def _variables(given: Any, tables: list[_Table], limits: Values) -> dict[str, list[Any]]:
+def _variables(given: Any, taken: set[str]) -> dict[str, list[Any]]:
     if not isinstance(given, Mapping):
         raise InputError("variables must be a table: write [variables], and then lines such as c = [1, 2]")
-    taken = {"n", *_SETTINGS, *_TABLES, *limits}.union(*(table.axes for table in tables))
     with located("[variables]"):
         for name in given:
             if name in taken or is_result(name) or not name.isidentifier():
