@@ -33,7 +33,7 @@ def export(
         if value and format not in formats:
             raise InputError(f"--{flag} goes with --format {' or '.join(formats)}")
     from uedas_jax.store.reading import Store
-    from uedas_jax.sweeps.exports import IohExport, export_csv
+    from uedas_jax.sweeps.exports import export_csv, export_ioh
 
     if format == "latex":
         cells = chosen_cells(folder, where)
@@ -45,10 +45,9 @@ def export(
         path = table_path(out or folder / f"{curve or 'runs'}.csv", folder, (".csv",))
         export_csv(store, path, most_runs, curve)
     else:
-        path = out or folder / "ioh"
-        replay = IohExport(Store.for_reading(folder, note), path, most_runs)
+        store, path = Store.for_reading(folder, note), out or folder / "ioh"
         with progress_bar("Replaying") as progress:
-            replay.write(progress)
+            export_ioh(store, path, most_runs, progress)
     if as_json:
         print_json({"format": format, "path": str(path)})
     else:

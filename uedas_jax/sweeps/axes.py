@@ -59,7 +59,7 @@ def with_known_keys(table: Any, what: str, known: Mapping[str, Any] | tuple[str,
 def axis(name: str, given: Any, kind: str) -> list[Any]:
     """What was typed for an option of this kind, as a list of constants, `Spaced`s and `Expression`s."""
     is_one_vector = kind == "numbers" and isinstance(given, list) and not any(map(_is_list, given))
-    items = given if _is_list(given) and not is_one_vector else [given]
+    items = [given] if is_one_vector else listed(given)
     choices: list[Any] = []
     with located(name):
         if given == []:
@@ -68,6 +68,10 @@ def axis(name: str, given: Any, kind: str) -> list[Any]:
             choices += _range(item) if isinstance(item, Mapping) else [_choice(item, kind)]
             whole_number("the number of values", len(choices), 1, MAX_CELLS)
     return choices
+
+
+def listed(value: Any) -> list[Any]:
+    return value if _is_list(value) else [value]
 
 
 def _is_list(value: Any) -> bool:

@@ -101,7 +101,7 @@ def add_eda_cells(study: Study, combinations: Iterable[Combination], requests: R
             return study.identify(_label(own | {"function": function}), digest, is_code=True)
 
         seed = derived_seed(study.seed, _label(each.identity))
-        for limit in each.limits(functools.partial(requests.cell, algorithm, problem, seed=seed)):
+        for limit in each.limits(functools.partial(Cell, algorithm, problem, seed=seed)):
             record = requests.record(limit.built, each.scope)
             found.append((each, limit, record, dict(settings_of(record, limit.built, identify)) | settings))
 

@@ -20,11 +20,11 @@ from uedas_jax.results.record import LAST_CHECKPOINT, Record
 from uedas_jax.results.runs import Runs
 from uedas_jax.results.spreadsheets import as_cell
 from uedas_jax.scheduler import Progress
-from uedas_jax.store.entries import GOALS, Entry
+from uedas_jax.store.entries import Entry
 from uedas_jax.store.manifests import upgrade_advice
 from uedas_jax.store.reading import Store
 from uedas_jax.sweeps.contents import algorithm_digest, content_digest, function_digest
-from uedas_jax.sweeps.measuring import Requests
+from uedas_jax.sweeps.measuring import traceable
 
 MAX_IOH_RUNS = 10**6
 CHECKPOINTS_A_DECADE = 100
@@ -41,68 +41,57 @@ def export_csv(store: Store, path: Path, most_runs: int | None, curve: str | Non
             frame.to_csv(file, header=not i, index=False, lineterminator="\n")
 
 
-class IohExport:
-    """Checks everything when made, and replays when written."""
-
-    def __init__(self, store: Store, folder: Path, most_runs: int | None) -> None:
-        if store.entries[0].is_maxcut:
-            raise InputError("Max-Cut methods have no evaluations for IOHprofiler to show; use --format csv")
-        if store.manifest["stream_version"] != STREAM_VERSION:
-            raise InputError(
-                "this release draws other random numbers and cannot replay these runs; use --format csv"
-            )
-        if not folder.parent.is_dir() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
-            cause = "it already exists" if folder.exists() else f"the folder {folder.parent} does not exist"
-            raise InputError(f"cannot write {folder}: {cause}; choose another --out")
-        self.store, self.folder = store, folder
-        self.entries = [
-            dataclasses.replace(entry, runs=min(entry.runs, most_runs or entry.runs))
-            for entry in store.finished()
-        ]
-        self.total = sum(entry.runs for entry in self.entries)
-        whole_number("the runs to export (see --runs)", self.total, 1, MAX_IOH_RUNS)
-        self._problems: dict[str, Any] = {}
-        self.cells = {entry.id: self._rebuilt(entry) for entry in self.entries}
-
-    def _rebuilt(self, entry: Entry) -> Cell:
-        key = repr((entry.parameters["problem"], options_of(entry, "problem")))
-        if key not in self._problems:
-            self._problems[key] = problem = problem_of(entry)
-            self._check_unchanged(
-                problem, content_digest(problem, entry.parameters), entry.settings["content"]
-            )
-        algorithm, problem = algorithm_of(entry), self._problems[key]
-        self._check_unchanged(
-            algorithm, algorithm_digest(algorithm, problem), entry.settings.get("algorithm_content")
+def export_ioh(store: Store, folder: Path, most_runs: int | None, progress: Progress) -> None:
+    """Everything is checked before any run is replayed."""
+    if store.entries[0].is_maxcut:
+        raise InputError("Max-Cut methods have no evaluations for IOHprofiler to show; use --format csv")
+    if store.manifest["stream_version"] != STREAM_VERSION:
+        raise InputError(
+            "this release draws other random numbers and cannot replay these runs; use --format csv"
         )
-        if abs(problem.optimum or 0) >= 2**1023:
-            raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")
-        rules = {name: entry.settings[name] for name in ("stop", "max_evaluations")}
-        rules |= {name: entry.settings.get(name) for name in GOALS}
-        cell = Requests([], {}, {}).cell(algorithm, problem, entry.runs, entry.seed, **rules)
-        if cell.stop_when is not None:
-            digest = function_digest(cell.stop_when, cell)
-            self._check_unchanged(rules["stop_when"], digest, entry.settings["stop_when_content"])
-        return cell
+    if not folder.parent.is_dir() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
+        cause = "it already exists" if folder.exists() else f"the folder {folder.parent} does not exist"
+        raise InputError(f"cannot write {folder}: {cause}; choose another --out")
+    entries = [dataclasses.replace(e, runs=min(e.runs, most_runs or e.runs)) for e in store.finished()]
+    total = whole_number("the runs to export (see --runs)", sum(e.runs for e in entries), 1, MAX_IOH_RUNS)
+    cells, done = list(_rebuilt(entries, store.manifest)), 0
+    functions: dict[str, int] = {}
+    with replacing(folder) as part:
+        for cell, (entry, columns) in zip(cells, store.read(entries), strict=True):
+            algorithm, function = _title(entry, "algorithm"), _title(entry, "problem")
+            number = functions.setdefault(function, len(functions) + 1)
+            replays = _replays(cell, columns, entry.record.best_at)
+            ioh.write_experiment(part / entry.id, replays, algorithm, function, number, entry.labels)
+            done += entry.runs
+            progress(done, total)
 
-    def _check_unchanged(self, subject: object, digest: str | None, stored: str | None) -> None:
-        if digest != stored and digest not in self.store.manifest["accepted_edits"].get(stored, ()):
+
+def _rebuilt(entries: list[Entry], manifest: dict[str, Any]) -> Iterator[Cell]:
+    def check_unchanged(subject: object, digest: str | None, stored: str | None) -> None:
+        if digest != stored and digest not in manifest["accepted_edits"].get(stored, ()):
             raise InputError(
                 f"{subject!r} has changed since the sweep, so its runs cannot be replayed; "
-                f"restore it, or use --format csv{upgrade_advice(self.store.manifest)}"
+                f"restore it, or use --format csv{upgrade_advice(manifest)}"
             )
 
-    def write(self, progress: Progress) -> None:
-        functions: dict[str, int] = {}
-        done = 0
-        with replacing(self.folder) as part:
-            for entry, columns in self.store.read(self.entries):
-                algorithm, function = _title(entry, "algorithm"), _title(entry, "problem")
-                number = functions.setdefault(function, len(functions) + 1)
-                replays = _replays(self.cells[entry.id], columns, entry.record.best_at)
-                ioh.write_experiment(part / entry.id, replays, algorithm, function, number, entry.labels)
-                done += entry.runs
-                progress(done, self.total)
+    problems = {}
+    for entry in entries:
+        settings, key = entry.settings, repr((entry.parameters["problem"], options_of(entry, "problem")))
+        if key not in problems:
+            problems[key] = problem = problem_of(entry)
+            check_unchanged(problem, content_digest(problem, entry.parameters), settings["content"])
+        algorithm, problem = algorithm_of(entry), problems[key]
+        check_unchanged(algorithm, algorithm_digest(algorithm, problem), settings.get("algorithm_content"))
+        if abs(problem.optimum or 0) >= 2**1023:
+            raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")
+        rules = {name: settings.get(name) for name in ("stop", "max_evaluations", "target")}
+        event = traceable(settings["stop_when"], "stop_when") if "stop_when" in settings else None
+        cell = Cell(algorithm, problem, entry.runs, entry.seed, stop_when=event, **rules)
+        if event:
+            check_unchanged(
+                settings["stop_when"], function_digest(event, cell), settings["stop_when_content"]
+            )
+        yield cell
 
 
 def _title(entry: Entry, kind: str) -> str:

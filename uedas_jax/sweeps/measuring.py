@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from uedas_jax.checks import InputError, one_of, whole_number
@@ -12,58 +11,37 @@ from uedas_jax.numerics.expressions import Expression
 from uedas_jax.results.record import CURVES, Measure, Record, RunFunction, check_function
 from uedas_jax.store.entries import RECORDS
 from uedas_jax.store.summaries import is_result
-from uedas_jax.sweeps.axes import Values, axis, checkpoints, located, with_known_keys
+from uedas_jax.sweeps.axes import Values, axis, checkpoints, listed, located, with_known_keys
 from uedas_jax.sweeps.contents import function_digest
 
 MAX_CHECKPOINTS = 10**4
 MAX_NUMBERS = 10**8  # of one curve in one cell
 
 
-@dataclass
 class Requests:
-    """Checkpoints may be formulas, so each cell has its own `Record`."""
+    """From the top of a sweep file. Checkpoints may be formulas, so each cell has its own `Record`."""
 
-    switches: list[str]
-    curves: dict[str, list[Any]]  # the checkpoints of built-in curves, by their keys
-    measures: dict[str, tuple[Measure, list[Any]]]  # each without its checkpoints, and those
-    _events: dict[str, RunFunction] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, top: Values) -> "Requests":
-        names = top.get("record", [])
-        names = names if isinstance(names, list) else [names]
+    def __init__(self, top: Values) -> None:
         tables = top.get("measures", {})
         if not isinstance(tables, Mapping):
             raise InputError(
                 'each measure is a table: write [measures.NAME], and then function = "module:name"'
             )
-        return cls(
-            [one_of("record", str(name).replace("-", "_"), RECORDS) for name in names],
-            {name: axis(name, top[name], "number") for name in CURVES.values() if name in top},
-            {name: _measure(name, table) for name, table in tables.items()},
-        )
-
-    @property
-    def formulas(self) -> list[str]:
+        names = listed(top.get("record", []))
+        self.switches = [one_of("record", str(name).replace("-", "_"), RECORDS) for name in names]
+        self.curves = {name: axis(name, top[name], "number") for name in CURVES.values() if name in top}
+        self.measures = {name: _measure(name, table) for name, table in tables.items()}
         axes = [*self.curves.values(), *(at for _, at in self.measures.values())]
-        return [choice.text for own in axes for choice in own if isinstance(choice, Expression)]
-
-    def cell(self, *arguments: Any, stop_when: Any = None, **options: Any) -> Cell:
-        if stop_when is not None and stop_when not in self._events:
-            self._events[stop_when] = _traceable(stop_when, "stop_when")
-        return Cell(*arguments, stop_when=self._events.get(stop_when), **options)  # type: ignore[misc]
+        self.formulas = [choice.text for own in axes for choice in own if isinstance(choice, Expression)]
 
     def record(self, cell: Cell, scope: Values) -> Record:
+        requests: dict[str, Any] = dict.fromkeys(self.switches, True)
         # Where success is unknown, the best fitness is the only result there is.
-        keeps_best = not cell.problem.knows_optimum or "best_at" in self.curves
-        requests: dict[str, Any] = dict.fromkeys(
-            [*self.switches, "best"] if keeps_best else self.switches, True
-        )
+        requests.setdefault("best", not cell.problem.knows_optimum)
         for name, choices in self.curves.items():
             with located(name):
                 requests[name] = _checkpoints(choices, scope)
                 whole_number("runs × checkpoints", cell.runs * len(requests[name]), 1, MAX_NUMBERS)
-                _record(((name, requests[name]),))
         measures = []
         for name, (measure, choices) in self.measures.items():
             with located(f"[measures.{name}]"):
@@ -83,17 +61,18 @@ class Requests:
 
 
 def _measure(name: str, table: Any) -> tuple[Measure, list[Any]]:
+    """Without its checkpoints, and the axis of those."""
     with located(f"[measures.{name}]"):
         keys = with_known_keys(table, "key", ("function", "over", "at"))
         measure = Measure(
-            _traceable(keys.get("function"), f"the measure {name!r}"), over=keys.get("over", "last")
+            traceable(keys.get("function"), f"the measure {name!r}"), over=keys.get("over", "last")
         )
         if is_result(name) and name not in CURVES:
             raise InputError("results use that name; choose another")
         return measure, axis("at", keys["at"], "number") if "at" in keys else []
 
 
-def _traceable(name: Any, what: str) -> RunFunction:
+def traceable(name: Any, what: str) -> RunFunction:
     from uedas_jax.engine.run_functions import Traceable
 
     check_function(what, name)
@@ -112,7 +91,7 @@ def _measured_at(measure: Measure, at: tuple[int, ...]) -> Measure:
 
 
 @functools.lru_cache(maxsize=256)
-def _record(requests: tuple[tuple[str, Any], ...], measures: tuple[tuple[str, Measure], ...] = ()) -> Record:
+def _record(requests: tuple[tuple[str, Any], ...], measures: tuple[tuple[str, Measure], ...]) -> Record:
     return Record(**dict(requests), measures=dict(measures))
 
 

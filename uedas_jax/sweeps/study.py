@@ -22,11 +22,11 @@ from uedas_jax.results.record import CURVES
 from uedas_jax.store.entries import GOALS
 from uedas_jax.store.manifests import MANIFEST, read_manifest
 from uedas_jax.store.summaries import is_result
-from uedas_jax.sweeps.axes import MAX_CELLS, Values, Variant, axis, located, variants, with_known_keys
+from uedas_jax.sweeps.axes import MAX_CELLS, Values, Variant, axis, listed, located, variants, with_known_keys
 from uedas_jax.sweeps.combinations import Combination, Study, add_eda_cells, add_graph_cells
 from uedas_jax.sweeps.contents import without_noise
 from uedas_jax.sweeps.graph_cells import GRAPH_OPTIONS, METHOD_OPTIONS, RandomGraphs
-from uedas_jax.sweeps.measuring import Requests
+from uedas_jax.sweeps.measuring import Requests, traceable
 
 MAX_BYTES = 2**24
 _SETTINGS = ("runs", "seed", "stop", "max_evaluations", "record", *CURVES.values())
@@ -92,6 +92,8 @@ def _expand(description: Values, study: Study) -> Study:
     limits = {name: axis(name, top[name], kind) for name, kind in kinds.items() if name in top}
     for stop in limits.get("stop", ()):
         one_of("stop", stop, STOPPING_RULES)
+    if "stop_when" in limits:
+        limits["stop_when"] = [traceable(name, "stop_when") for name in limits["stop_when"]]
     instances, solvers = (list(_tables(name, top.get(name))) for name in names)
     taken = {*_SETTINGS, *_TABLES, *limits}  # beside the names of results
     for solver in () if is_maxcut else solvers:
@@ -124,12 +126,8 @@ def _expand(description: Values, study: Study) -> Study:
     if is_maxcut:
         add_graph_cells(study, combinations())
     else:
-        add_eda_cells(study, combinations(), Requests.of(top))
+        add_eda_cells(study, combinations(), Requests(top))
     return study
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _count(axes: dict[str, list[Any]]) -> int:
@@ -167,9 +165,9 @@ _KINDS: dict[str, tuple[Callable[[str], dict[str, Option]], Callable[[str, Value
 
 
 def _tables(kind: str, given: Any) -> Iterator[_Table]:
-    if not given or not all(isinstance(table, Mapping) for table in _listed(given)):
+    if not given or not all(isinstance(table, Mapping) for table in listed(given)):
         raise InputError(f"a table [{kind}] is needed, with {'n and p' if kind == 'graphs' else 'a name'}")
-    for table in _listed(given):
+    for table in listed(given):
         with located(f"[{kind}]"):
             table = {key.lower(): value for key, value in table.items()} if "name" not in table else table
             names = [kind] if kind == "graphs" else _names(table)
@@ -188,7 +186,7 @@ def _tables(kind: str, given: Any) -> Iterator[_Table]:
 def _names(table: Mapping[str, Any]) -> list[str]:
     for key in difflib.get_close_matches("name", table, n=1):
         one_of("key", key, ["name"])
-    names = _listed(table.get("name"))
+    names = listed(table.get("name"))
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError('name must be given as text, such as name = "cga" or name = "onemax"')
     return names
