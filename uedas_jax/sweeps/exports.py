@@ -84,7 +84,7 @@ def _rebuilt(entries: list[Entry], manifest: dict[str, Any]) -> Iterator[Cell]:
         check_unchanged(algorithm, algorithm_digest(algorithm, problem), settings.get("algorithm_content"))
         if abs(problem.optimum or 0) >= 2**1023:
             raise InputError(f"the fitness of {problem!r} exceeds IOHprofiler's doubles; use --format csv")
-        rules = {name: settings.get(name) for name in ("stop", "max_evaluations", "target")}
+        rules: Any = {name: settings.get(name) for name in ("stop", "max_evaluations", "target")}
         event = traceable(settings["stop_when"], "stop_when") if "stop_when" in settings else None
         cell = Cell(algorithm, problem, entry.runs, entry.seed, stop_when=event, **rules)
         if event:

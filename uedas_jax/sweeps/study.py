@@ -207,7 +207,9 @@ def _all_variants(tables: list[_Table], scope: Values, problem: Problem | None =
         with located(f"[{table.kind}]"):
             for variant in variants(table.axes, scope, functools.partial(table.build, problem=problem)):
                 built = without_noise(variant.built) if isinstance(variant.built, Problem) else variant.built
-                spelled = built.method if table.kind == "method" else getattr(built, "name", table.name)
+                spelled = (
+                    variant.built.method if table.kind == "method" else getattr(built, "name", table.name)
+                )
                 name = table.name if ":" in table.name else spelled
                 named = {} if table.kind == "graphs" else {table.kind: name}
                 yield variant._replace(values=named | variant.values)
