@@ -18,8 +18,7 @@ _MAX_DONORS = 3  # the largest budgets; a run that finished under any budget has
 def copy_finished_runs(study: Study, store: Store, writer: Writer, missing: dict[str, Ranges]) -> int:
     """Take from `missing` the runs that ended before either budget did, and return how many they are."""
     takers = defaultdict(list)
-    for identity in missing:
-        entry = study.entries[identity]
+    for entry in (study.entries[identity] for identity, runs in missing.items() if len(runs)):
         if not entry.is_maxcut and entry.settings["stop"] != "budget":
             takers[entry.family].append(entry)
     donors = []

@@ -12,7 +12,6 @@ import pandas as pd
 from uedas_jax.checks import InputError, one_of
 from uedas_jax.engine.cells import BACKENDS, Cell
 from uedas_jax.results import ranges
-from uedas_jax.results.ranges import Ranges
 from uedas_jax.results.runs import CutOffWarning
 from uedas_jax.scheduler import Progress
 from uedas_jax.store.entries import Entry
@@ -91,11 +90,9 @@ def run_study(
     writer, backend = Writer(folder, shard, note), one_of("backend", backend, BACKENDS)
     with writer.claim(study, functools.partial(_add_bounds, study)) as store:
         own = share(study.cells, shard).items()
-        missing = _not_empty(
-            {cell: ranges.without(runs, store.all_stored(study.entries[cell])) for cell, runs in own}
-        )
+        missing = {cell: ranges.without(runs, store.all_stored(study.entries[cell])) for cell, runs in own}
         reused = copy_finished_runs(study, store, writer, missing)
-        missing = _not_empty(missing)
+        missing = {cell: runs for cell, runs in missing.items() if len(runs)}
         if missing:
             with deferred_signals() as stop:
                 StoringSink(study, missing, store, writer, progress, stop).fill(backend, devices)
@@ -104,10 +101,6 @@ def run_study(
         if mixed := mixed_note(writer.machines, store.entries):
             note(mixed)
         return Outcome(store, sum(map(ranges.count, missing.values())), reused, summary)
-
-
-def _not_empty(runs: dict[str, Ranges]) -> dict[str, Ranges]:
-    return {cell: own for cell, own in runs.items() if len(own)}
 
 
 def _add_bounds(study: Study, entries: list[Entry]) -> None:
