@@ -35,6 +35,9 @@ BORDERS = {"border": "1/n"}
         (ue.UMDA(2, 3, **BORDERS), ue.BitFlipNoise(ue.Trap(35, 5), 0.1), BEST, "budget", 8),
         (ue.UMDA(2, 3, **BORDERS), ue.BinVal(41), BEST, "budget", 8),
         (ue.MMAS(0.5), ue.GaussianNoise(ue.LeadingOnes(19), 0.7), BEST, "optimum", 4),
+        (ue.CGA(7), ue.GOneMax(1, values=7), FINAL, "converged", 1),
+        (ue.CGA(3.5, border="1/n"), ue.LeadingOnes(14, values=3), BEST, "optimum", 2),
+        (ue.UMDA(2, 3, border=0.1), ue.GaussianNoise(ue.OneMax(7, values=50), 1), FINAL, "budget", 8),
     ],
     ids=repr,
 )

@@ -271,3 +271,15 @@ def test_mistakes_are_refused_before_anything_runs(call, message, monkeypatch):
     monkeypatch.delattr("uedas_jax.engine.cell_groups.CellGroup.run")
     with pytest.raises(ue.InputError, match=message):
         call()
+
+
+def test_a_measure_may_ignore_the_run():
+    functions = {
+        "number": lambda run: 2.0,
+        "array": lambda run: WEIGHTS,
+        "computed": lambda run: jnp.arange(4.0).sum() * jnp.ones(2),
+    }
+    measures = {name: ue.Measure(function, over="sum") for name, function in functions.items()}
+    runs = ue.simulate(ue.CGA(4), ue.OneMax(N), RUNS, record=ue.Record(measures=measures))
+    for name, function in functions.items():
+        assert np.allclose(runs.measures[name], np.multiply.outer(runs.iterations, function(None))), name

@@ -12,11 +12,9 @@ from plain_values import FITNESS
 from significance import assert_mean, assert_rate, assert_same_mean
 
 import uedas_jax as ue
-from uedas_jax.engine import kernel, verification
 
 pytestmark = pytest.mark.filterwarnings("error::uedas_jax.BackendWarning", "ignore::uedas_jax.CutOffWarning")
 FINAL = ue.Record(final_frequencies=True)
-BEST = ue.Record(final_frequencies=True, best=True, border_hits=True)
 PROBLEM = ue.GOneMax(2, values=3)
 ONCE = {"stop": "budget", "max_evaluations": 2}
 
@@ -88,25 +86,6 @@ def test_a_run_is_the_same_alone_and_among_other_sizes(algorithm):
     alone = ue.simulate_cells([cell(9, 1, 70)], record=FINAL)[0]
     among = ue.simulate_cells([cell(n, 80) for n in (9, 21, 38)], record=FINAL)[0]
     assert_same_runs(among, alone, slice(70, 71))
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "problem", "record", "stop", "threads"),
-    [
-        (ue.CGA(7), ue.GOneMax(1, values=7), FINAL, "converged", 1),
-        (ue.CGA(3.5, border="1/n"), ue.LeadingOnes(14, values=3), BEST, "optimum", 2),
-        (ue.UMDA(2, 3, border=0.1), ue.GaussianNoise(ue.OneMax(7, values=50), 1), FINAL, "budget", 8),
-    ],
-    ids=repr,
-)
-def test_the_kernel_gives_the_runs_of_xla(monkeypatch, algorithm, problem, record, stop, threads):
-    monkeypatch.setattr(kernel, "_LANES", (threads,))
-    monkeypatch.setattr(kernel, "_THREADS_TO_FILL_A_GPU", 0)
-    monkeypatch.setattr(verification, "_CHECKED_ITERATIONS", 2)
-    options = {"record": record, "stop": stop, "max_evaluations": 31}
-    xla, ours = (ue.simulate(algorithm, problem, 16, backend=name, **options) for name in ("auto", "kernel"))
-    assert ours.backend == "kernel"
-    assert_same_runs(xla, ours)
 
 
 def test_a_users_cga_follows_the_exact_chain():

@@ -5,71 +5,34 @@ XLA's would leave a CPU's vectors unused, and take ten times as long.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from uedas_jax.deferred import jax, jnp
+from uedas_jax.deferred import jax
 from uedas_jax.numerics.bits import Layout
-
-if TYPE_CHECKING:
-    from jax.extend.core import Jaxpr, JaxprEqn
+from uedas_jax.user_code.narrowing import Bounded, Shortcut
 
 _REDUCTIONS = {"reduce_sum": "add", "reduce_min": "min", "reduce_max": "max"}
 _REDUCTIONS |= {"reduce_or": "max", "reduce_and": "min"}
 
 
-def evaluate_across(
-    jaxpr: Jaxpr,
-    constants: list[Any],
-    arguments: Mapping[Any, jax.Array],
-    layout: Layout,
-    extreme_of_first: Callable[[str], jax.Array],
-) -> jax.Array:
-    """`arguments` holds those that are read, with the slots last, as the result has them.
+def across_tile(layout: Layout, slots: int, p: Any, extreme_of_p: Callable[[str], jax.Array]) -> Shortcut:
+    """For every operation. All values but the function's constants have the slots on a last axis."""
 
-    `extreme_of_first` gives the "min" or the "max" of the first argument.
-    """
-    slots = next(iter(arguments.values())).shape[-1]
-    values, shared = dict(arguments), dict(zip(jaxpr.constvars, constants, strict=True))
-
-    def read(variable: Any) -> Any:
-        return variable.val if hasattr(variable, "val") else (values | shared)[variable]
-
-    def varies(variable: Any) -> bool:
-        return not hasattr(variable, "val") and variable in values
-
-    for equation in jaxpr.eqns:
-        operands, axes = (
-            list(map(read, equation.invars)),
-            [-1 if varies(each) else None for each in equation.invars],
-        )
+    def applied(equation: Any, operands: list[Bounded]) -> list[Bounded]:
+        forms = [variable.aval for variable in equation.invars]
+        given = [each.as_type(form.dtype) for each, form in zip(operands, forms, strict=True)]
+        axes = tuple(-1 if each.ndim > form.ndim else None for each, form in zip(given, forms, strict=True))
         operation = _REDUCTIONS.get(equation.primitive.name)
-        if -1 not in axes:
-            shared |= zip(equation.outvars, _bound(equation, *operands), strict=True)
-        elif operation in ("min", "max") and equation.invars[0] is jaxpr.invars[0] and _is_scalar(equation):
-            values[equation.outvars[0]] = extreme_of_first(operation)
-        elif operation and equation.params["axes"] == (0,) and len(operands[0]):
-            (given,) = operands
-            numbers = given.astype(np.uint8) if given.dtype == np.bool_ else given
-            values[equation.outvars[0]] = layout.keep(layout.over_samples(operation, numbers)).astype(
-                given.dtype
-            )
-        else:
-            results = jax.vmap(lambda *own, equation=equation: _bound(equation, *own), tuple(axes), -1)(
-                *operands
-            )
-            values |= zip(equation.outvars, results, strict=True)
-    (result,) = jaxpr.outvars
-    value = jnp.asarray(read(result))
-    return value if varies(result) else jnp.broadcast_to(value[..., None], (*value.shape, slots))
+        if operation in ("min", "max") and operands[0].array is p and not equation.outvars[0].aval.shape:
+            return [Bounded(extreme_of_p(operation))]
+        if operation and axes == (-1,) and equation.params["axes"] == (0,) and len(given[0]):
+            numbers = given[0].astype(np.uint8) if forms[0].dtype == np.bool_ else given[0]
+            return [Bounded(layout.keep(layout.over_samples(operation, numbers)).astype(forms[0].dtype))]
+        bound = functools.partial(equation.primitive.bind, **equation.params)
+        return list(map(Bounded, jax.tree.leaves(jax.vmap(bound, axes, -1, axis_size=slots)(*given))))
 
-
-def _is_scalar(equation: JaxprEqn) -> bool:
-    return getattr(equation.outvars[0].aval, "shape", None) == ()
-
-
-def _bound(equation: JaxprEqn, *operands: Any) -> list[Any]:
-    results = equation.primitive.bind(*operands, **equation.params)
-    return list(results) if equation.primitive.multiple_results else [results]
+    return applied

@@ -14,7 +14,7 @@ from uedas_jax.algorithms.rule import Memory, Numbers, Rule
 from uedas_jax.algorithms.traced_rule import TracedRule, as_double, fitness_scale
 from uedas_jax.checks import InputError
 from uedas_jax.deferred import jax, jnp, lax
-from uedas_jax.engine.across_tiles import evaluate_across
+from uedas_jax.engine.across_tiles import across_tile
 from uedas_jax.engine.step import EPOCH
 from uedas_jax.numerics.bits import Layout
 from uedas_jax.numerics.fixed_point import ONE
@@ -23,7 +23,7 @@ from uedas_jax.numerics.values import frequency_shape, shares
 from uedas_jax.results.record import RunFunction, title_of
 from uedas_jax.user_code.fingerprints import equations
 from uedas_jax.user_code.loading import load
-from uedas_jax.user_code.narrowing import Bounded, evaluate
+from uedas_jax.user_code.narrowing import Bounded, Shortcut, evaluate
 from uedas_jax.user_code.tracing import TracedFunction, is_key, trace
 from uedas_jax.xla.native import SURELY_NATIVE
 
@@ -131,52 +131,46 @@ class Reading:
         values = jnp.moveaxis(lax.map(applied, starts.astype(np.int32)), 0, -2)
         return values.reshape(*self.result.shape, -1)[..., :slots]
 
-    def _inputs(self, moment: Moment, seen: Seen, earlier: jax.Array) -> dict[str, Any]:
-        """What it reads, still in the tile's own types."""
-        inputs: dict[str, Any] = {
-            "iteration": iterations_at(moment, earlier),
-            "x": seen.words,
-            "fitness": seen.score,
-        }
-        if "p" in self.reads:
-            inputs["p"] = moment.scaled, moment.numbers.get(SCALE)
-        return inputs | {"own_memory": moment.memory if "own_memory" in self.reads else None}
+    def _inputs(self, moment: Moment, seen: Seen, earlier: jax.Array) -> Run:
+        """What it reads, still in the tile's own types. The rest is None."""
+        p = (moment.scaled, moment.numbers.get(SCALE)) if "p" in self.reads else (None, None)
+        memory = moment.memory if "own_memory" in self.reads else None
+        return Run(p, seen.words, seen.score, iterations_at(moment, earlier), memory)
 
-    def _applied(self, rule: Rule, layout: Layout, inputs: dict[str, Any]) -> jax.Array:
-        jaxpr = self.method.jaxpr
-        given: list[Any] = [None, None, None, inputs["iteration"]]
-        if "x" in self.reads:
-            given[1] = as_individuals(layout, inputs["x"])
-        if "fitness" in self.reads:
+    def _applied(self, rule: Rule, layout: Layout, inputs: Run) -> jax.Array:
+        (scaled, scale), p, x, fitness, memory = inputs.p, None, None, None, []
+        if scaled is not None:
+            scaled = shares(scaled, ONE if scale is None else scale) if layout.values > 2 else scaled
+            scale = None if scale is None else layout.keep(_reciprocal(scale))
+            p = _probability(in_order(layout, scaled), scale)
+        if inputs.x is not None:
+            x = as_individuals(layout, inputs.x)
+        if inputs.fitness is not None:
             offset, numerator, denominator = self.fitness_scale or (0, 1, 1)
-            given[2] = (as_double(inputs["fitness"], self.digit_bits) + offset) * numerator
+            fitness = (as_double(inputs.fitness, self.digit_bits) + offset) * numerator
             if denominator != 1:  # XLA would multiply by the rounded reciprocal of one number
-                given[2] /= layout.keep(jnp.full_like(given[2], denominator))
-        if isinstance(rule, TracedRule) and "own_memory" in self.reads:
-            given += rule.restored(inputs["own_memory"])
-        scaled, scale = inputs.get("p", (None, None))
-        if scaled is not None and layout.values > 2:
-            scaled = shares(scaled, ONE if scale is None else scale)
-        scale = None if scale is None else layout.keep(_reciprocal(scale))
-        if "p" in self.reads:
-            given[0] = _probability(in_order(layout, scaled), scale)
-        known = {each: value for each, value in zip(jaxpr.invars, given, strict=False) if value is not None}
+                fitness /= layout.keep(jnp.full_like(fitness, denominator))
+        if isinstance(rule, TracedRule) and inputs.own_memory is not None:
+            memory = rule.restored(inputs.own_memory)
 
         def extreme(operation: str) -> jax.Array:
             """Among the integers, which is several times faster."""
             real = jnp.where(layout.is_real(), scaled, scaled[:1, :1])
             return _probability(layout.over_loci(operation, real), scale)
 
-        def of_one_run(values: dict[int, jax.Array]) -> jax.Array:
-            arguments = [
-                Bounded(values.get(i, 0), (0, layout.values - 1) if i == 1 else None)
-                for i in range(len(jaxpr.invars))
-            ]
-            return evaluate(jaxpr, self.method.constants, arguments)[0].as_type(self.result.dtype)
+        def evaluated(given: list[Any], shortcut: Shortcut | None = None) -> jax.Array:
+            jaxpr, arguments = self.method.jaxpr, list(map(Bounded, given))
+            arguments[1] = Bounded(given[1], (0, layout.values - 1))
+            unread = [Bounded(0)] * (len(jaxpr.invars) - len(given))
+            return evaluate(jaxpr, self.method.constants, arguments + unread, shortcut)[0].as_type(
+                self.result.dtype
+            )
 
-        if self.may_be_native:
-            return evaluate_across(jaxpr, self.method.constants, known, layout, extreme)
-        return jax.vmap(of_one_run, -1, -1)({i: value for i, value in enumerate(given) if value is not None})
+        given, slots = [p, x, fitness, inputs.iteration, *memory], len(inputs.iteration)
+        if not self.may_be_native:
+            return jax.vmap(evaluated, -1, -1)(given)
+        value = evaluated(given, across_tile(layout, slots, p, extreme))
+        return jnp.broadcast_to(value.reshape(*self.result.shape, -1), (*self.result.shape, slots))
 
 
 def _reciprocal(scale: jax.Array) -> tuple[jax.Array, jax.Array]:
