@@ -284,6 +284,37 @@ def test_mistakes_name_the_cause_and_the_line(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["0 3 0", "3 0 NA", "0 5 0"], "line 3.*only numbers; correct that cell$"),
+        (["NA 3 0", "3 NA 5", "0 5 NA"], "line 2.*only numbers; correct that cell$"),
+        (["0 1 0 2", "1 0 x 0", "0 3 0 4", "2 0 4 0"], "line 3.*only numbers; correct that cell$"),
+        (["0 1 0 2", "1 0 3 0", "0 3 0 4"], "is a square of numbers"),
+        (["0 3 0", "3 0 5", "0 5 0 1"], "is a square of numbers"),
+        (["0 1 1", "1 0 1"], "adjacency matrix"),
+        (["0 3 0", "3 0 7", "0 5 0"], r"not symmetric: the pair \(2, 3\).*Correct one"),
+        (["0 3 0", "3 2 5", "0 5 0"], "self-loops, use --format matrix"),
+        (["0 1 0 2", "1 2 7 0", "0 3 0 4", "2 0 4 0"], "matrix"),
+    ],
+)
+def test_a_damaged_matrix_from_r_is_not_taken_for_edges(read, separator, rows, message):
+    corner = ['""'] if separator == "," else []  # as by write.csv, and by write.table
+    header = corner + [f'"V{i}"' for i in range(1, len(rows[0].split()) + 1)]
+    lines = [header, *([f'"{i}"', *row.split()] for i, row in enumerate(rows, start=1))]
+    with pytest.raises(ue.InputError, match=message):
+        read("\n".join(map(separator.join, lines)))
+
+
+def test_a_small_matrix_with_a_loop_is_not_taken_for_edges(read):
+    with pytest.raises(ue.InputError, match="--format matrix or --format edgelist"):
+        read("0 3 0\n3 2 5\n0 5 0\n")
+    with pytest.warns(GraphNote, match="1 self-loop"):
+        graph = read(",V1,V2,V3\n1,0,3,0\n2,3,2,5\n3,0,5,0\n", format="matrix")
+    assert edges_of(graph) == {(1, 2): 3, (2, 3): 5}
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [

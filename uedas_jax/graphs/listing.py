@@ -21,7 +21,7 @@ MAX_VERTICES = 10**8
 MAX_EDGES = 5 * 10**8
 MAX_WEIGHT = 1e100  # squares and sums must stay finite
 _SOURCE = contextvars.ContextVar("source", default="")
-_SUMMING = "to add them up, use --sum-duplicates (in Python, sum_duplicates=True)"
+_SUMMING = "use --sum-duplicates (in Python, sum_duplicates=True)"
 
 
 class GraphNote(UserWarning):
@@ -148,16 +148,19 @@ class Listing:
         leaders = np.repeat(rows[firsts], counts)
         for i in np.flatnonzero(weights[rows] != weights[leaders])[:1]:
             both = " and ".join(f"{weights[row]}{self._line(row)}" for row in (leaders[i], rows[i]))
-            raise InputError(f"the pair {self._pair(leaders[i])} has two weights, {both}; {_SUMMING}")
+            raise self._two_weights(leaders[i], both)
         if self.is_matrix:
             for row in rows[firsts][(counts == 1) & (weights[rows[firsts]] != 0)][:1]:
-                raise InputError(
-                    f"the matrix is not symmetric: the pair {self._pair(row)} has two weights, "
-                    f"{weights[row]} and, in the other direction, 0; {_SUMMING}"
-                )
+                raise self._two_weights(row, f"{weights[row]} and, in the other direction, 0")
         forward = np.add.reduceat(self.pairs[rows, 0] < self.pairs[rows, 1], firsts, dtype=np.int64)
         if repeated := np.count_nonzero(np.maximum(forward, counts - forward) > 1):
-            note(f"{repeated:,} pairs are listed again in the same direction, and count once; {_SUMMING}")
+            again = f"{repeated:,} pairs are listed again in the same direction, and count once"
+            note(f"{again}; to add them up, {_SUMMING}")
+
+    def _two_weights(self, row: int, both: str) -> InputError:
+        fault = "the matrix is not symmetric: the pair" if self.is_matrix else "the pair"
+        remedy = f"Correct one or, to add up all listings of every pair, {_SUMMING}"
+        return InputError(f"{fault} {self._pair(row)} has two weights, {both}. {remedy}")
 
     def _pair(self, row: int) -> str:
         return str(tuple(self.labels[end] for end in self.pairs[row]))

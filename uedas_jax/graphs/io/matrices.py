@@ -23,8 +23,8 @@ class Square:
     labels: Sequence[Hashable] | None
 
     @classmethod
-    def find(cls, table: Table, header: bool | None) -> "Square | None":
-        """None if the table has another shape, or words among its numbers."""
+    def find(cls, table: Table, header: bool | None, is_certain: bool = False) -> "Square | None":
+        """None if the table has another shape or, unless it is certainly a matrix, is unlike one."""
         first, widths, count = table.row(0), table.widths, len(table)
         if not count or abs(len(first) - count) > 1 or table.dictionaries is not None:
             return None
@@ -38,14 +38,16 @@ class Square:
             if sorted(heads) != sorted(sides[1:]):
                 # R and pandas number the side that has no names, as they do for a table of edges.
                 names = sides[1:] if are_placeholders(heads) else are_placeholders(sides[1:]) and heads
-                square = cls._of(table[1:], 1, names, np.arange(count - 1)) if names else None
-                return square if square and square.is_plausible else None
+                square = cls._of(table[1:], 1, names, np.arange(count - 1), is_certain) if names else None
+                is_likely = is_certain or (len(heads) > 3 and are_placeholders(heads))
+                return square if square and (is_likely or square.is_plausible) else None
             # With a blank diagonal, a symmetric matrix's first row and column look like labels.
             if has_corner and header is None and all(re.fullmatch(NUMERIC, head) for head in heads):
                 is_blank = not "".join(table.row(1)[1:2])
                 if not all(map(str.isdecimal, heads)) or (is_blank and not are_placeholders(heads)):
                     raise InputError("the first row and column may be labels; use --header, or fill in zeros")
-            return cls._of(table[1:], 1, heads, np.argsort(sides[1:])[np.argsort(np.argsort(heads))])
+            order = np.argsort(sides[1:])[np.argsort(np.argsort(heads))]
+            return cls._of(table[1:], 1, heads, order, is_certain)
         if (widths != len(first)).any():
             return None
         if len(first) < count:
@@ -56,7 +58,12 @@ class Square:
 
     @classmethod
     def _of(
-        cls, rows: Table, skipped: int, names: list[str] | None, order: NDArray | None = None
+        cls,
+        rows: Table,
+        skipped: int,
+        names: list[str] | None,
+        order: NDArray | None = None,
+        is_certain: bool = False,
     ) -> "Square | None":
         cells, row, column = rows.cells(skipped)
         texts = cells.column(0)
@@ -65,9 +72,10 @@ class Square:
         is_number = matches(texts, NUMERIC)
         # A few faults in a large square are better named than taken for another format.
         is_large = len(rows) > 3 and is_number.mean() > 0.75
-        if (names and len(set(names)) < len(names)) or not (is_large or is_number.all()):
+        if (names and len(set(names)) < len(names)) or not (is_certain or is_large or is_number.all()):
             return None
-        numbers = cells.weights(texts, "an adjacency matrix has only numbers; or see --format")
+        remedy = "if the rows are edges, use --format edgelist" if order is None else "correct that cell"
+        numbers = cells.weights(texts, f"an adjacency matrix has only numbers; {remedy}")
         values = np.zeros((len(rows), len(rows)), numbers.dtype)
         values[row, column] = numbers
         return cls(values if order is None else values[order], as_labels(names) if names else None)
@@ -83,9 +91,10 @@ class Square:
     @property
     def is_plausible(self) -> bool:
         """Any few edges make a square of numbers. The path 1 2 3, 2 3 4, 3 4 5 is even symmetric."""
-        pairs = {frozenset(row) for row in self.values[:, :2].tolist() if row[0] != row[1] and min(row) >= 0}
-        size = len(self.values)
-        return self.has_zero_diagonal or (self.is_symmetric and (size > 3 or size == 3 > len(pairs)))
+        size, values = len(self.values), self.values
+        pairs = {frozenset(row) for row in values[:, :2].tolist() if row[0] != row[1] and min(row) >= 0}
+        is_path = size < 3 or (size == len(pairs) == 3 and values[2, 0] == values[1, 1])
+        return self.has_zero_diagonal or (self.is_symmetric and not is_path)
 
     def listing(self, header: bool | None) -> Listing:
         counted = np.arange(len(self.values))
@@ -96,8 +105,17 @@ class Square:
         return listing if self.labels is None else replace(listing, labels=self.labels)
 
 
+def starts_as_matrix(table: Table) -> bool:
+    """Whether R's or pandas' numbered columns stand above a diagonal of zeros, however damaged the rest."""
+    heads, rows = [name for name in table.row(0) if name], table[1:]
+    has_numbered_columns = len(heads) > 2 and are_placeholders(heads) and len(rows.row(0)) == len(heads) + 1
+    if not has_numbered_columns or not 2 <= len(rows) <= len(heads):
+        return False
+    return all(rows.row(i)[i + 1 : i + 2] in (["0"], ["NA"], []) for i in range(min(len(rows), 4)))
+
+
 def read_matrix(table: Table, header: bool | None) -> Listing:
-    if square := Square.find(table, header):
+    if square := Square.find(table, header, is_certain=True):
         return square.listing(header)
     raise InputError(
         f"this has {len(table):,} rows, the first with {len(table.row(0)):,} fields. An adjacency matrix is "

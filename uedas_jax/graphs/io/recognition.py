@@ -9,7 +9,7 @@ from uedas_jax.checks import InputError
 from uedas_jax.graphs.io import counted
 from uedas_jax.graphs.io.edge_lists import read_edge_list
 from uedas_jax.graphs.io.headers import named_ends
-from uedas_jax.graphs.io.matrices import Square
+from uedas_jax.graphs.io.matrices import Square, read_matrix, starts_as_matrix
 from uedas_jax.graphs.io.options import Choices
 from uedas_jax.graphs.io.table import BLANKS, NUMERIC, Table, are_whole, matches
 from uedas_jax.graphs.io.weights import named_weights
@@ -29,12 +29,15 @@ def read_table(table: Table, choices: Choices) -> tuple[str, Listing]:
     _refuse_lgl(table)
     _refuse_clauses(table)
     has_counts = choices.header is None and table.dictionaries is None
-    square = None if choices.columns else _adjacency(table, choices.header)
+    is_matrix = not choices.columns and choices.header is not False and starts_as_matrix(table)
+    square = None if choices.columns or is_matrix else _adjacency(table, choices.header)
+    # Two rows with a zero each may still be two edges.
+    is_other = (is_matrix and len(table) > 3) or (has_counts and counted.has_torus_header(table))
     fits = {
         "rudy": has_counts and counted.fits_rudy(table),
         "metis": has_counts and counted.fits_metis(table),
-        "matrix": square is not None,
-        "edgelist": _may_list_edges(table, square) and not (has_counts and counted.has_torus_header(table)),
+        "matrix": is_matrix or square is not None,
+        "edgelist": _may_list_edges(table, square) and not is_other,
     }
     found = [name for name, does in fits.items() if does]
     if len(found) > 1:
@@ -44,8 +47,8 @@ def read_table(table: Table, choices: Choices) -> tuple[str, Listing]:
         table.require(False, "this may be the size of the matrix below it; remove it, or use --format rudy")
     # A damaged file goes to the reader that can best say what is wrong with it.
     name = found[0] if found else (has_counts and counted.nearest_format(table)) or "edgelist"
-    if square:
-        listing = square.listing(choices.header)
+    if name == "matrix":
+        listing = square.listing(choices.header) if square else read_matrix(table, choices.header)
     elif name == "edgelist":
         if has_counts and not named_ends(table.row(0)):
             counted.refuse_counts(table)
