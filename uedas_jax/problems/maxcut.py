@@ -88,12 +88,12 @@ class MaxCut(Problem):
         cls,
         graph: Annotated[str, Option("A graph file.", "text")],
         optimum: KnownOptimum = None,
-        format: reading.Format = None,
-        ends: reading.Ends = None,
-        weight: reading.Weight = None,
-        header: reading.Header = None,
-        encoding: reading.Encoding = None,
-        sum_duplicates: reading.SumDuplicates = False,
+        format: Annotated[str | None, reading.FORMAT] = None,
+        ends: Annotated[str | None, reading.ENDS] = None,
+        weight: Annotated[str | None, reading.WEIGHT] = None,
+        header: Annotated[bool | None, reading.HEADER] = None,
+        encoding: Annotated[str | None, reading.ENCODING] = None,
+        sum_duplicates: Annotated[bool, reading.SUM_DUPLICATES] = False,
     ) -> "MaxCut":
         from uedas_jax.graphs.io.reading import read_graph
 

@@ -12,13 +12,12 @@ from uedas_jax.graphs.io.table import BLANKS, Table, are_whole, matches
 from uedas_jax.graphs.listing import MAX_VERTICES, Listing
 
 MATRIX_BANNER = re.compile(r"\s*%+ ?MatrixMarket\s+matrix\s+(\w+)\s+(\w+)\s+([\w-]+)", re.IGNORECASE)
-_COUNT = "[0-9]{1,100}"
 
 
-def _first_numbers(table: Table) -> list[int]:
+def _first_numbers(table: Table, skipped: int = 0) -> list[int]:
     """The first row, if it could be counts."""
-    words = table.row(0)
-    return list(map(int, words)) if all(re.fullmatch(_COUNT, word) for word in words) else []
+    words = table.row(0)[skipped:]
+    return list(map(int, words)) if all(re.fullmatch("[0-9]{1,100}", word) for word in words) else []
 
 
 def _are_vertices(rows: Table, n: int) -> bool:
@@ -171,11 +170,10 @@ def _counts(table: Table, skipped: int, size: int, expected: str) -> list[int]:
     """The numbers in the first row, of which the first is that of the vertices."""
     if not len(table):
         raise InputError(f"there is no header; {expected}")
-    words = table.row(0)[skipped:]
-    is_header = len(words) == size and all(re.fullmatch(_COUNT, word) for word in words)
-    table.require(is_header, expected)
-    table.require(int(words[0]) <= MAX_VERTICES, f"the limit is {MAX_VERTICES:,} vertices")
-    return [int(word) for word in words]
+    counts = _first_numbers(table, skipped)
+    table.require(len(counts) == size, expected)
+    table.require(counts[0] <= MAX_VERTICES, f"the limit is {MAX_VERTICES:,} vertices")
+    return counts
 
 
 def check_count(listed: int, promised: int, header: str = "the header") -> None:

@@ -77,6 +77,9 @@ class _Columns:
         self.rows, self.names, self.choices = rows, names, choices
         self.free = list(dropwhile(lambda i: holds_row_numbers(names[i], rows, i), range(len(names))))
         self.are_unnamed = not has_header or are_placeholders([names[i] for i in self.free])
+        self.chosen_weight = []
+        if choices.weight is not None and not choices.is_unweighted and rows.dictionaries is None:
+            self.chosen_weight = [self._position("weight", choices.weight)]
 
     def _position(self, role: str, name: str) -> int:
         # Below pandas' header 0, 1, 2 the chosen numbers are all names, or else all positions.
@@ -85,14 +88,8 @@ class _Columns:
             return int(name) - 1
         return self.names.index(name if name in self.names else one_of(f"{role} column", name, self.names))
 
-    def _chosen_weight(self) -> list[int]:
-        weight = self.choices.weight
-        if weight is None or self.choices.is_unweighted or self.rows.dictionaries is not None:
-            return []
-        return [self._position("weight", weight)]
-
     def ends(self) -> tuple[int, ...]:
-        weights = self._chosen_weight()
+        weights = self.chosen_weight
         ends = tuple(self._position("end", name) for name in self.choices.ends) or named_ends(self.names)
         if not ends:
             weights = weights or named_weights(self.names)
@@ -123,7 +120,7 @@ class _Columns:
         if rows.dictionaries is not None:
             columns = attribute_columns(rows)
             return self._find(list(columns), list(columns.values()), self.choices.weight)
-        for chosen in self._chosen_weight():
+        for chosen in self.chosen_weight:
             return self._numbers(rows.column(chosen), self.names[chosen])
         if self.choices.is_unweighted or not others:
             return None

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from uedas_jax.checks import InputError
 from uedas_jax.options import Option
@@ -14,13 +14,6 @@ WEIGHT = Option("The column or attribute that holds the weights, by name or numb
 HEADER = Option("Whether the graph file's first row names its columns.", "switch")
 ENCODING = Option("The graph file's encoding, such as cp1252. By default it is Unicode.", "text")
 SUM_DUPLICATES = Option("Add up the weights of a pair of vertices that is listed again.", "switch")
-
-Format = Annotated[str | None, FORMAT]
-Ends = Annotated[str | None, ENDS]
-Weight = Annotated[str | None, WEIGHT]
-Header = Annotated[bool | None, HEADER]
-Encoding = Annotated[str | None, ENCODING]
-SumDuplicates = Annotated[bool, SUM_DUPLICATES]
 
 
 class Choices(NamedTuple):

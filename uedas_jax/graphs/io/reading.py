@@ -26,6 +26,8 @@ _READERS: dict[str, Callable[[str, Choices], Listing]] = {
     "pajek": lambda text, _: pajek.read_pajek(text),
     "matrix": lambda text, choices: matrices.read_matrix(Table.parse(text), choices.header),
     "edgelist": lambda text, choices: edge_lists.read_edge_list(Table.parse(text), choices),
+    "gml": lambda text, choices: gml.read_gml(text, choices.weight),
+    "graphml": lambda text, choices: graphml.read_graphml(text, choices.weight),
 }
 
 
@@ -65,16 +67,12 @@ def read_graph(
 def _listing(text: str, format: str | None, choices: Choices) -> Listing:
     if not text or text.isspace():
         raise InputError("the file is empty")
-    if format in ("gml", "graphml"):
-        if choices.ends:
-            raise InputError(f"the {format} format has no columns to choose; leave --ends out")
-        return (gml.read_gml if format == "gml" else graphml.read_graphml)(text, choices.weight)
     if format is None:
         format, listing = recognition.read_table(Table.parse(text), choices)
     else:
         listing = _READERS[format](text, choices)
-    if format == "edgelist":
-        return listing
-    if choices.columns:
-        raise InputError(f"the {format} format has no columns to choose; leave --ends and --weight out")
+    has_attributes = format in ("gml", "graphml")
+    if format != "edgelist" and (choices.ends if has_attributes else choices.columns):
+        unfit = "--ends" if has_attributes else "--ends and --weight"
+        raise InputError(f"the {format} format has no columns to choose; leave {unfit} out")
     return dataclasses.replace(listing, weights=None) if choices.is_unweighted else listing
