@@ -296,7 +296,7 @@ def test_mistakes_name_the_cause_and_the_line(read, text, message):
         (["0 1 1", "1 0 1"], "adjacency matrix"),
         (["0 3 0", "3 0 7", "0 5 0"], r"not symmetric: the pair \(2, 3\).*Correct one"),
         (["0 3 0", "3 2 5", "0 5 0"], "self-loops, use --format matrix"),
-        (["0 1 0 2", "1 2 7 0", "0 3 0 4", "2 0 4 0"], "matrix"),
+        (["0 1 0 2", "1 2 7 0", "0 3 0 4", "2 0 4 0"], "QUBO.*--format matrix"),
     ],
 )
 def test_a_damaged_matrix_from_r_is_not_taken_for_edges(read, separator, rows, message):

@@ -39,8 +39,7 @@ class Square:
                 # R and pandas number the side that has no names, as they do for a table of edges.
                 names = sides[1:] if are_placeholders(heads) else are_placeholders(sides[1:]) and heads
                 square = cls._of(table[1:], 1, names, np.arange(count - 1), is_certain) if names else None
-                is_likely = is_certain or (len(heads) > 3 and are_placeholders(heads))
-                return square if square and (is_likely or square.is_plausible) else None
+                return square if square and (is_certain or square.is_plausible) else None
             # With a blank diagonal, a symmetric matrix's first row and column look like labels.
             if has_corner and header is None and all(re.fullmatch(NUMERIC, head) for head in heads):
                 is_blank = not "".join(table.row(1)[1:2])
@@ -111,7 +110,8 @@ def starts_as_matrix(table: Table) -> bool:
     has_numbered_columns = len(heads) > 2 and are_placeholders(heads) and len(rows.row(0)) == len(heads) + 1
     if not has_numbered_columns or not 2 <= len(rows) <= len(heads):
         return False
-    return all(rows.row(i)[i + 1 : i + 2] in (["0"], ["NA"], []) for i in range(min(len(rows), 4)))
+    diagonal = ["".join(rows.row(i)[i + 1 : i + 2]) for i in range(min(len(rows), 4))]
+    return sum(cell in ("0", "NA", "") for cell in diagonal) >= min(len(rows), 3)  # it may have a loop
 
 
 def read_matrix(table: Table, header: bool | None) -> Listing:
