@@ -149,6 +149,7 @@ def test_a_seed_depends_on_the_cells_own_parameters_alone():
         ("m = [10, 20, 40]", "m = 10\nborder = '1/k'", "border: unknown name"),
         ("seed = 3", "seed = -1", "seed must be at least 0"),
         ("seed = 3", "[variables]\nm = 3", "'m' cannot name a variable"),
+        ("seed = 3", "[variables]\nborder = 0.1", "'border' cannot name a variable"),
         ("[algorithm]", "[method]", "does not belong"),
     ],
 )

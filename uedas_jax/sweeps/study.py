@@ -107,7 +107,8 @@ def _expand(description: Values, study: Study) -> Study:
                 raise InputError(
                     f"{instance.name} has an argument {name}, but a sweep uses that name; rename it"
                 )
-    taken = taken.union({"n"}, *(table.axes for table in [*instances, *solvers]))
+    # Even an option that is not typed: whoever reads the results would take the variable for it.
+    taken = taken.union({"n"}, *(table.options for table in [*instances, *solvers]))
     variables = _variables(top.get("variables", {}), taken)
     count = _count(variables) * _count(limits)
     count *= math.prod(sum(_count(table.axes) for table in tables) for tables in (instances, solvers))
