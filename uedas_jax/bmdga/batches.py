@@ -91,7 +91,6 @@ class Group(NamedTuple):
     genes: int
     shapes: tuple[Shape, ...]  # of the jobs' own matrices, ascending; they travel padded to the last
     dtype: type
-    entry: type | None  # of the jobs' own matrices
     fitness: Fitness | None  # if all jobs share one instead
 
 
@@ -164,15 +163,14 @@ class Jobs:
             i = int(members[0])
             dtype = np.float32 if is_single[i] else np.float64
             if self._has_own_matrix[i]:
-                entry = np.int8 if self.scales.is_unweighted[i] else dtype
                 examples = members[np.unique(rows[members], return_index=True)[1]]
                 shapes = tuple(map(Shape, rows[examples].tolist(), genes[examples].tolist()))
-                yield Group(members, shapes[-1].genes, shapes, dtype, entry, None)
+                yield Group(members, shapes[-1].genes, shapes, dtype, None)
             else:
                 count = int(self._genes[i])
                 count = shared_genes(count, self.gene_size) if self.is_graph[i] else count
                 fitness = shared_fitness(self.problems[i], self.scales.of([i]), self.gene_size, count, dtype)
-                yield Group(members, count, (), dtype, None, fitness)
+                yield Group(members, count, (), dtype, fitness)
 
     def fits_wide_tile(self, group: Group) -> bool:
         """Whether many slots can share the fitness, in little memory even if most are idle."""
@@ -180,11 +178,6 @@ class Jobs:
 
     def lone_tiling(self, group: Group) -> Tiling:
         return BRIEF if group.fitness is None and self.gene_size <= 2 else ALONE
-
-    def job_size(self, group: Group) -> int:
-        """The numbers in ψ and in a job's own matrix."""
-        row_genes = group.shapes[-1].row_genes if group.shapes else 0
-        return group.genes * (2**self.gene_size + row_genes * self.gene_size**2)
 
     def run(
         self,
@@ -243,12 +236,12 @@ class Jobs:
         return np.arange(genes) < self._genes[places.graphs, None]
 
     def own_fitness(self, group: Group, graphs: NDArray) -> Cut | None:
-        if group.entry is None:
+        if group.fitness is not None:
             return None
         distinct, rows = np.unique(graphs, return_inverse=True)
         problems: list[Any] = [self.problems[i] for i in distinct.tolist()]
         scales, used = self.scales.of(distinct), self._genes[distinct]
-        cuts = own_cuts(problems, scales, self.gene_size, used, group.shapes[-1], group.dtype, group.entry)
+        cuts = own_cuts(problems, scales, self.gene_size, used, group.shapes[-1], group.dtype)
         return cuts if np.array_equal(distinct, graphs) else jax.tree.map(lambda table: table[rows], cuts)
 
     def _result(self, alleles: NDArray, steps: NDArray, reasons: NDArray) -> Cuts:

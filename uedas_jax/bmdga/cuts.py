@@ -13,7 +13,7 @@ from uedas_jax.bmdga.alleles import spin_table
 from uedas_jax.bmdga.fitness import TIE_MARGIN, Evaluation, Scales, average
 from uedas_jax.bmdga.matrices import OwnMatrices, Shape, SharedMatrix, places_of, shared_matrix
 from uedas_jax.graphs.graph import Graph
-from uedas_jax.graphs.products import Table
+from uedas_jax.graphs.products import DenseMatrix, Table
 from uedas_jax.xla.loops import UNROLLED, at, fold, in_pairs, kept, larger, mix, sum_rows
 
 _EDGES_AT_ONCE = 2**13  # larger temporaries would take fresh pages from the system each time
@@ -37,11 +37,13 @@ class Cut(NamedTuple):
 
     @property
     def is_native(self) -> bool:
-        return self.is_simple and self.matrix.is_native
+        is_dense = isinstance(self.matrix, SharedMatrix) and isinstance(self.matrix.product, DenseMatrix)
+        return self.is_simple and not is_dense
 
     @property
     def scratch(self) -> int:
-        return self.matrix.scratch
+        assert isinstance(self.matrix, SharedMatrix)
+        return self.matrix.product.scratch
 
     @property
     def _spins(self) -> NDArray:
@@ -112,16 +114,11 @@ def count_cuts(graphs: Sequence[Graph], sides: NDArray) -> NDArray:
 
 
 def own_cuts(
-    graphs: Sequence[Graph],
-    scales: Scales,
-    gene_size: int,
-    used: NDArray,
-    shape: Shape,
-    dtype: DTypeLike,
-    entry: DTypeLike,
+    graphs: Sequence[Graph], scales: Scales, gene_size: int, used: NDArray, shape: Shape, dtype: DTypeLike
 ) -> Cut:
-    """Small graphs on the first axis, of `used` genes, in matrices whose entries travel as `entry`."""
+    """Small graphs on the first axis, of `used` genes. Matrices without weights travel as int8."""
     rows, genes = shape
+    entry = np.int8 if scales.is_unweighted.all() else dtype
     dense = np.zeros((len(graphs), rows, gene_size, gene_size, genes), entry)
     flat, size, places = dense.reshape(-1), gene_size * genes, places_of(gene_size, genes)
     counts = _edge_counts(graphs)

@@ -138,8 +138,8 @@ def _placement(
             )
     if updates != "synchronous":
         return host_devices(devices), tiling
-    numbers = jobs.job_size(group) + recorded_states * group.genes * 2**jobs.gene_size
-    numbers += group.fitness.scratch if group.fitness else 0
+    scratch = group.fitness.scratch if group.fitness else math.prod(group.shapes[-1]) * jobs.gene_size**2
+    numbers = (1 + recorded_states) * group.genes * 2**jobs.gene_size + scratch
     return anywhere(devices, tiling, group.dtype, numbers, steps=64)
 
 

@@ -33,14 +33,6 @@ class OwnMatrices(NamedTuple):
         """Sweeps take one job at a time."""
         return at(self.used, 0)
 
-    @property
-    def is_native(self) -> bool:
-        return True
-
-    @property
-    def scratch(self) -> int:
-        return self.weights.size // self.weights.shape[-1]
-
     def times(self, spins: jax.Array) -> jax.Array:
         terms = [
             self.weights[gene, bit] * spins[bit, gene] for gene, bit in np.ndindex(self.weights.shape[:2])
@@ -65,14 +57,6 @@ class SharedMatrix(NamedTuple):
     @property
     def genes(self) -> int:
         return self.offsets.shape[1]
-
-    @property
-    def is_native(self) -> bool:
-        return isinstance(self.product, SparseMatrix)
-
-    @property
-    def scratch(self) -> int:
-        return self.product.scratch
 
     def times(self, spins: jax.Array) -> jax.Array:
         return self.product.times(flattened(spins)).reshape(spins.shape)
