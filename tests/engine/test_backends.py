@@ -198,16 +198,6 @@ def test_floating_point_runs_are_repeated_rather_than_mixed(gpu):
     assert_right(runs, FLOATING)
 
 
-def test_a_floating_point_measure_comes_from_one_kind_of_device(gpu, monkeypatch):
-    monkeypatch.setattr(backends, "COMPILE_SECONDS", 1e9)
-    record = ue.Record(measures={"thirds": ue.Measure(lambda run: (run.p / 3).sum())})
-    runs = ue.simulate(*CELL, 1000, record=record)
-    assert (runs.device, runs.backend) == ("Stand-in", "kernel")
-    fail(gpu, "run", after=20)
-    with one_warning("CUDA error"):
-        assert "Stand-in" not in ue.simulate(*CELL, 1000, record=record).device
-
-
 def tenths(x):
     return (x * 0.3).sum()
 

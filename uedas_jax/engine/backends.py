@@ -85,7 +85,7 @@ class Router:
                     return
                 if len(groups) > 1 and host and self._may_use_host:
                     for program, later in self._plan.upcoming(position):
-                        if on_cpu or not program.rounds:
+                        if on_cpu or not program.is_floating:
                             background.submit(_compile, program, later, host, threads=compilers)
                 if on_cpu and self._plan.program(own) == own:
                     CellGroup(own, alike, sink).run(host)
@@ -108,30 +108,27 @@ class Router:
             if is_required():
                 raise InputError("a GPU is required, but plain Python and a TPU's doubles need the host")
             return self._on_host(journey, host_devices(workers))
-        tries_kernel = not lacking and kernel.failed.isdisjoint(workers)
-        if not host or self._backend == "xla" or (program.rounds and not tries_kernel):
+        if program.is_floating or not host or self._backend == "xla":
             return journey.go(program, workers)
+        backend = "kernel" if not lacking and kernel.failed.isdisjoint(workers) else "xla"
         width = program.tiling(device).best_width(-(-journey.runs // len(workers)))
-        backend, devices = "kernel" if tries_kernel else "xla", tuple(dict.fromkeys(workers))
-        check = verification(program, journey.first.cell.problem, backend, width, devices)
+        check = verification(program, journey.first.cell.problem, backend, width, (*dict.fromkeys(workers),))
         try:
-            self._host_or_accelerator(journey, check, workers, self._may_use_host and not program.rounds)
+            self._host_or_accelerator(journey, check, workers)
         except DeviceFailure as failure:
             if check.backend == "kernel" and not failure.lacks_memory:
                 raise kernel.KernelFailure(failure.device, failure.cause) from failure
             raise
 
-    def _host_or_accelerator(
-        self, journey: "_Journey", check: Verification, workers: list[jax.Device], may_move: bool
-    ) -> None:
+    def _host_or_accelerator(self, journey: "_Journey", check: Verification, workers: Devices) -> None:
         crowded_until = 0.0
 
         def is_too_few() -> bool:
             bits = journey.runs_left * journey.bits / max(min(journey.runs_left, core_count()), 1)
-            return may_move and bits < MIN_BITS_A_CORE[check.backend]
+            return self._may_use_host and bits < MIN_BITS_A_CORE[check.backend]
 
         def is_for_the_host() -> bool:
-            return is_too_few() or (may_move and not (check.outcome and check.outcome.done()))
+            return is_too_few() or (self._may_use_host and not (check.outcome and check.outcome.done()))
 
         def accelerator_is_ready(work: Work) -> bool:
             least = _least_seconds(work, journey.runs, journey.runs_left)

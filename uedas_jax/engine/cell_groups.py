@@ -49,7 +49,7 @@ class CellGroup:
         if saved := self._saved_states(form):
             self._table = table = JobTable(self.program, self._parts, saved)
             self.batch = dataclasses.replace(self.batch, jobs=table.jobs, resumed=table.resumed(saved))
-        self._origin = Origin(place_of(devices), self.program.backend, self.program.rounds)
+        self._origin = Origin(place_of(devices), self.program.backend, self.program.is_floating)
         self._workers = len(workers)
         run_tasks([Task(self.batch, devices, self._finished)], watch=self)
 

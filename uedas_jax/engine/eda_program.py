@@ -14,23 +14,21 @@ from numpy.typing import NDArray
 from uedas_jax.algorithms.rule import Memory
 from uedas_jax.deferred import Array
 from uedas_jax.engine import checkpoints, tilings
-from uedas_jax.engine.drawing_ahead import repeat_drawing_ahead, waits_for_hashes
 from uedas_jax.engine.limits import limit_words
+from uedas_jax.engine.native_loop import repeat_natively
 from uedas_jax.engine.recorders import Kept, Recorder, Table
 from uedas_jax.engine.run_functions import Moment
 from uedas_jax.engine.series import Series
 from uedas_jax.engine.step import EPOCH, Fixed, Iteration, Moving, Stepper, StopCode, status_bits
-from uedas_jax.numerics.bits import GROUP, Layout, Values, resized
+from uedas_jax.numerics.bits import GROUP, Layout
 from uedas_jax.numerics.sampling import RandomStream
 from uedas_jax.numerics.streams import Purpose, job_key
 from uedas_jax.problems.scoring import Data, Samples
 from uedas_jax.scheduler.program import MAX_STEPS, Tiling
-from uedas_jax.xla.native import as_one_function, stored
 
 NO_HIT = -1
 EVENT = -1  # the status of a run that a recorder has ended, beside those of `StopCode`
 Column = TypeVar("Column")  # a number, or an array of them on the host or on a device
-_VECTOR_BYTES = 64
 # A job in the queue begins with the halves of its run's number and of its seed. In a tile its key does.
 RUN_COLUMNS, KEY_COLUMNS = 4, 2
 # If a problem has instances, a job's last numbers are the cell's seed, and in a tile the instance's key.
@@ -84,18 +82,6 @@ Block = tuple[Moving, tuple[Kept, ...]]  # what changes within a block: the runs
 
 
 @dataclass(frozen=True)
-class _NativeLayout(Layout):
-    min_groups: int = 0
-
-    @property
-    def groups(self) -> int:
-        return max(super().groups, self.min_groups)
-
-    def keep(self, values: Values) -> Values:
-        return jax.tree.map(stored, values)
-
-
-@dataclass(frozen=True)
 class EdaProgram:
     stepper: Stepper
     layout: Layout
@@ -111,11 +97,6 @@ class EdaProgram:
         """Otherwise its runs are the same on every device."""
         readings = (recorder.reading for recorder in self.recorders if recorder.applies_in_the_loop)
         return any(part and part.is_floating for part in (self.stepper.rule, self.stepper.scorer, *readings))
-
-    @property
-    def rounds(self) -> bool:
-        """Whether any result, a measure included, may differ between kinds of device."""
-        return self.is_floating or any(each.reading and each.reading.is_floating for each in self.recorders)
 
     @property
     def steps_in_x64(self) -> bool:
@@ -139,15 +120,11 @@ class EdaProgram:
         buffer_bytes = sum(recorder.buffer_bytes(self.layout) for recorder in self.recorders)
         tiling = tilings.for_runs(self.stepper, buffer_bytes, self._may_be_native, self.is_floating, device)
         if self.capacity:  # few widths, since each is compiled
-            widths = (1, max(width for width in tiling.widths if width <= _VECTOR_BYTES))
+            widths = (1, max(width for width in tiling.widths if width <= tilings.CPU_VECTOR))
             tiling = dataclasses.replace(
                 tiling, widths=tuple(sorted(set(widths))), penalties=tiling.penalties[:1]
             )
         return dataclasses.replace(tiling, calls_python=self.stepper.scorer.on_host)
-
-    @property
-    def fits_any_layout(self) -> bool:
-        return self.stepper.rule.fits_any_layout and self.stepper.scorer.fits_any_layout
 
     def _sized(self, shared: Shared) -> "EdaProgram":
         return dataclasses.replace(self, layout=dataclasses.replace(self.layout, sizes=shared.sizes))
@@ -256,30 +233,13 @@ class EdaProgram:
 
     def repeat(self, steps: int | Array, shared: Shared, fixed: Fixed, block: Block) -> Block:
         """`steps` iterations. This is the part that a kernel replaces."""
-
-        def loop(layout: Layout, block: Block) -> Block:
-            iterate = functools.partial(self.iterate, layout, shared, fixed)
-            if isinstance(layout, _NativeLayout) and waits_for_hashes(self.stepper.rule, slots):
-                return repeat_drawing_ahead(self.stepper.rule, layout, fixed, steps, iterate, block)
-            return lax.fori_loop(np.int32(0), steps, iterate, block)
-
-        slots, n = len(fixed.clock), self.layout.n
-        bits = slots * n * self.stepper.rule.samples // (2 * GROUP if self.stepper.rule.is_packed else 1)
-        if not self._may_be_native or bits > tilings.MAX_NATIVE_BITS:
-            return loop(self.layout, block)
-        # A lone run's vectors go across its groups, so give it enough to fill one.
-        groups = GROUP if self.fits_any_layout else 0
-        if self.stepper.rule.is_packed and self.stepper.scorer.fits_any_layout:
-            groups = -(-self.layout.groups // _VECTOR_BYTES) * _VECTOR_BYTES
-        if (values := self.layout.values) > 2:
-            groups = tilings.lone_variables(n)
-        layout = _NativeLayout(n, True, groups if slots == 1 else 0, values=values, sizes=self.layout.sizes)
-        if layout.groups == self.layout.groups:
-            return as_one_function(lambda: loop(layout, block))
-        padded = _like(
-            block, jax.eval_shape(functools.partial(self.begin, layout), shared.of_one_run(), fixed)
+        rule = self.stepper.rule
+        bits = len(fixed.clock) * self.layout.n * rule.samples // (2 * GROUP if rule.is_packed else 1)
+        if self._may_be_native and bits <= tilings.MAX_NATIVE_BITS:
+            return repeat_natively(self, steps, shared, fixed, block)
+        return lax.fori_loop(
+            np.int32(0), steps, functools.partial(self.iterate, self.layout, shared, fixed), block
         )
-        return _like(as_one_function(lambda: loop(layout, padded)), block)
 
     def finished(self, state: State) -> Array:
         return RunStatus(*state.run_status).status != StopCode.RUNNING.value
@@ -329,12 +289,6 @@ def _data(shared: Shared, numbers: dict[str, Array]) -> Data:
     if INSTANCE[0] not in numbers:
         return shared.data
     return shared.data | {"instance": jnp.stack([numbers[name] for name in INSTANCE], -1).astype(np.uint32)}
-
-
-def _like(block: Block, shapes: Block) -> Block:
-    return jax.tree.map(
-        lambda leaf, like: leaf if leaf.shape == like.shape else resized(leaf, like.shape[-2]), block, shapes
-    )
 
 
 def _settings(job: Array) -> JobColumns[Array]:

@@ -17,7 +17,7 @@ from uedas_jax.scheduler.program import Tiling
 
 MAX_NATIVE_BITS = 2**16  # sampled in one step of a tile; beyond this, dispatching costs little
 _CPU_WIDTHS = (1, NARROW, 64, 128, 256, 512)
-_CPU_VECTOR = 64  # runs that fill a vector of bytes
+CPU_VECTOR = 64  # runs that fill a vector of bytes
 _CPU_MAX_BYTES = 2**25
 _VARIABLE_BYTES = 12  # of random numbers, for one sample of a variable with more than two values
 # Costs are in sampled bits.
@@ -50,12 +50,12 @@ def _sampled_costs(rule: Rule, loci: int) -> _CpuCosts:
 def _packed_costs(rule: Rule, loci: int) -> _CpuCosts:
     """Its steps are cheap, but its start samples every bit of its population."""
     step = rule.samples * (loci // 32 + 12)
-    return _CpuCosts(step, rule.scratch_bytes * GROUP, 90, 2 * _CPU_VECTOR, (0.8, 1.2))
+    return _CpuCosts(step, rule.scratch_bytes * GROUP, 90, 2 * CPU_VECTOR, (0.8, 1.2))
 
 
 def lone_variables(n: int) -> int:
     """What a lone run's variables with r > 2 values are padded to, so that their loops fill vectors."""
-    return n + -n % _CPU_VECTOR
+    return n + -n % CPU_VECTOR
 
 
 def _valued_costs(rule: Rule, scorer: Scorer) -> _CpuCosts:
@@ -84,8 +84,8 @@ def for_runs(
         else:
             costs = _packed_costs(rule, loci) if rule.is_packed else _sampled_costs(rule, loci)
         cache = SMALL_CACHE_BYTES if is_floating else cache_bytes()
-        most = min(max(cache // working_bytes, _CPU_VECTOR), _CPU_MAX_BYTES // slot_bytes)
-        if may_be_native and rule.samples <= 2 and MAX_NATIVE_BITS // sampled_bits >= _CPU_VECTOR:
+        most = min(max(cache // working_bytes, CPU_VECTOR), _CPU_MAX_BYTES // slot_bytes)
+        if may_be_native and rule.samples <= 2 and MAX_NATIVE_BITS // sampled_bits >= CPU_VECTOR:
             most = min(most, MAX_NATIVE_BITS // sampled_bits)  # such light steps are fastest in one function
         tiling = Tiling(
             _up_to(_CPU_WIDTHS, min(most, costs.max_width)),
@@ -105,7 +105,7 @@ def for_runs(
         )
     if is_floating:
         efficient = min(tiling.step_overhead, _ACCELERATOR_FLOATING_BITS / sampled_bits)
-        narrowest_efficient = _up_to(tiling.widths, max(efficient, _CPU_VECTOR))[-1:]
+        narrowest_efficient = _up_to(tiling.widths, max(efficient, CPU_VECTOR))[-1:]
         if narrowest_efficient[0] * buffer_bytes > _MAX_FLOATING_BUFFER_BYTES:
             raise InputError(
                 f"floating-point code is simulated {narrowest_efficient[0]:,} runs at a time, and their "
