@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from uedas_jax import algorithms, problems
 from uedas_jax.algorithms.base import Algorithm, Size
 from uedas_jax.algorithms.eda import DEFINED, EDA, USUAL_SIZES
-from uedas_jax.checks import InputError, one_of
+from uedas_jax.checks import InputError, is_number, one_of
 from uedas_jax.options import Length, Option, ValueCount
 from uedas_jax.problems.base import KnownOptimum, Problem
 from uedas_jax.problems.custom import Custom
@@ -86,9 +86,20 @@ def build_algorithm(name: str, options: Mapping[str, Any]) -> Algorithm:
 
 
 def build_problem(name: str, options: Mapping[str, Any]) -> Problem:
+    if ":" in str(name):
+        _check_defaults(name, options)
     noise = {key: value for key, value in options.items() if key in _options(_add_noise)}
     own = {key: value for key, value in options.items() if key not in noise}
     return _add_noise(_build(name, _problem_factory(name), own, problem_options(name)), **noise)
+
+
+def _check_defaults(name: str, options: Mapping[str, Any]) -> None:
+    """The n of `def f(x, n=20)` may be the problem's, or something else."""
+    for key, argument in arguments.further(load(name, "fitness")).items():
+        is_shadowed = key in options.keys() & usual_options(name).keys()
+        if is_shadowed and is_number(argument.default) and argument.default != options[key]:
+            remedy = "remove its default, or rename it" if key in ("n", "values") else "rename it"
+            raise InputError(f"{name} has an argument {argument}, which is not the option {key}; {remedy}")
 
 
 def _build(name: str, factory: Factory, given: Mapping[str, Any], known: Mapping[str, Option]) -> Any:
@@ -106,8 +117,13 @@ def _algorithm_factory(name: str) -> Factory:
             raise InputError(f"{name} must be a class derived from uedas_jax.EDA, not {reprlib.repr(found)}")
         return found
     factories = _built_in(algorithms, Algorithm)
-    if str(name).lower() in DEFINED.keys() - factories.keys():
-        return DEFINED[name.lower()]
+    if own := DEFINED.get(word := str(name).lower()):
+        if word not in factories:
+            return own
+        if name == own.__name__ != word:
+            raise InputError(
+                f'{name} is your class and a built-in; write "{own.__module__}:{name}" or "{word}"'
+            )
     return factories[one_of("algorithm", name, [*factories, OWN_ALGORITHM])]
 
 

@@ -4,7 +4,7 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,11 @@ def seed_number(seed: Any) -> int:
     return whole_number("seed", seed, 0, 2**64 - 1)
 
 
-def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     """`value` in the spelling of the choice that it equals, letter case aside."""
     spellings = {choice.lower(): choice for choice in choices}
+    if str(value) in choices:  # a user's code may have both n and N
+        return str(value)
     typed = str(value).strip().lower()
     if typed in spellings:
         return spellings[typed]
@@ -71,7 +73,7 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     raise InputError(f"unknown {name} {value!r}; {hint} {', '.join(spellings.values())}")
 
 
-def output_path(path: str | Path, name: str, suffixes: Iterable[str]) -> Path:
+def output_path(path: str | Path, name: str, suffixes: Collection[str]) -> Path:
     """Call this before long work, so that a mistyped file name costs nothing."""
     path = Path(path)
     one_of(name, path.suffix, suffixes)

@@ -8,6 +8,7 @@ class Option(NamedTuple):
 
     help: str
     kind: Literal["number", "numbers", "text", "switch"] = "number"
+    is_users: bool = False  # their code gets a number as it was typed: in JAX, 2.0 ** -1 is not 2 ** -1
 
 
 Length = Annotated[int, Option("Number of bits, or of variables.")]

@@ -334,6 +334,9 @@ def remembering(p, best, x, fitness, key):
         (rule(proportional, sample=lambda self, p, *_: jnp.stack([p, p])), ue.OneMax(3), "zeros and ones"),
         (rule(proportional, __annotations__={"numbers": int}, numbers=1), ue.OneMax(3), "rename the field"),
         (rule(remembering, init=lambda self, n: 0), ue.Custom(lambda x: x[0] + np.int64(2**60), 3), "ranks"),
+        (rule(proportional, border="1/n"), ue.OneMax(3), "border: str = "),
+        (type("Undecorated", (rule(proportional),), {"initial": 0.1}), ue.OneMax(3), "@dataclass"),
+        (rule(proportional, __post_init__=lambda self: 1 / 0), ue.OneMax(3), "ZeroDivisionError at line"),
         (ue.EDA, ue.OneMax(3), "samples = 2"),
     ],
 )

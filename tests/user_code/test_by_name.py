@@ -214,6 +214,77 @@ def test_a_class_defined_after_the_first_sweep_is_found():
         assert cell.samples == samples
 
 
+def test_a_bare_name_that_is_also_a_built_in_is_refused():
+    @dataclass(frozen=True)
+    class MMAS(ue.EDA):
+        rho: float
+
+    with pytest.raises(ue.InputError, match="your class and a built-in"):
+        read_study(study({"name": "MMAS", "rho": 0.5}))
+    (cell,) = read_study(study({"name": "mmas", "rho": 0.5})).cells.values()
+    assert type(cell.algorithm) is ue.MMAS
+    del catalog.DEFINED["mmas"]
+
+
+def fitness_of_ones(name="my_fitness:f", **options):
+    cells = read_study(study({"name": "cga", "m": 4}, name=name, n=3, **options)).cells.values()
+    return [cell.problem.evaluate([1, 1, 1]) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("argument", "given"), [("base", 2.0), ("base: float", 2), ("base=1.5", "n - 1"), ("base: float", "2")]
+)
+def test_a_real_argument_stays_real(argument, given):
+    Path("my_fitness.py").write_text(f"def f(x, {argument}): return (base**-x).sum()")
+    assert fitness_of_ones(base=given) == [1.5]
+
+
+def test_a_real_field_stays_real_and_has_the_cell_of_the_whole_number():
+    whole, real = (read_study(study({"name": "my_rules:Mine", "k": 4, "gain": g})).cells for g in (2, 2.0))
+    assert whole.keys() == real.keys()
+    assert [type(cell.algorithm.gain) for cell in (*whole.values(), *real.values())] == [int, float]
+
+
+def test_a_whole_argument_is_whole():
+    Path("my_fitness.py").write_text("def f(x, k: int, c=1): return x[:k].sum() * c")
+    assert fitness_of_ones(k="0.6 * n", c=0.5) == [1]
+    with pytest.raises(ue.InputError, match="k must be a whole number"):
+        fitness_of_ones(k=1.5)
+
+
+def test_arguments_may_differ_in_case_alone():
+    Path("my_fitness.py").write_text("def f(x, k=1, K=2, N=3): return x.sum() + 10 * k + 100 * K + 1000 * N")
+    assert fitness_of_ones(k=4) == [3243] and fitness_of_ones(K=5, N=6) == [6513]
+
+
+@pytest.mark.parametrize(("argument", "options"), [("n=20", {}), ("noise_sigma=1", {"noise_sigma": 2})])
+def test_a_default_that_contradicts_an_option_is_refused(argument, options):
+    Path("my_fitness.py").write_text(
+        f"def f(x, {argument}): return x.sum()\ndef g(x, n=3, values=5): return n"
+    )
+    with pytest.raises(ue.InputError, match=f"argument {argument}.*rename it"):
+        fitness_of_ones(**options)
+    assert fitness_of_ones("my_fitness:g") == [3]
+
+
+def test_whole_formulas_are_exact():
+    own = study({"name": "rls"}, name="binval", n=60)
+    (cell,) = read_study(own | {"target": "2**n - 2**(n - 58)"}).cells.values()
+    assert cell.target == 2**60 - 4
+    for formula in ("n**n**n", "2**1000 * 2**1000"):
+        with pytest.raises(ue.InputError, match="no finite value"):
+            read_study(own | {"target": formula})
+
+
+@pytest.mark.parametrize("helper", ["signs_of_mine.py", "signs_of_mine/__init__.py"])
+def test_each_folder_has_its_own_helpers(helper):
+    for folder, sign in (("up", 1), ("down", -1)):
+        Path(folder, helper).parent.mkdir(parents=True)
+        Path(folder, helper).write_text(f"SIGN = {sign}")
+        Path(folder, "my_sum.py").write_text("from signs_of_mine import SIGN\nf = lambda x: SIGN * x.sum()")
+    assert fitness_of_ones(["up/my_sum.py:f", "down/my_sum.py:f"]) == [3, -3]
+
+
 def test_a_sweep_calls_plain_python_for_its_runs_alone():
     problem = {"name": "my_fitness:f", "n": 3, "python": True, "optimum": 11}
     for _ in range(2):
@@ -275,8 +346,10 @@ def test_the_fingerprint_covers_what_a_package_imports_and_nothing_else_of_it(bo
     assert fingerprint() != before and sys.modules["my_fitness"].f(None) == -1
 
 
-def test_the_fingerprint_covers_an_array_that_was_read_from_a_file():
-    edit("my_fitness.py", "np.arange(3)", "np.loadtxt('table.txt')")
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy"])
+def test_the_fingerprint_covers_an_array_that_was_read_from_a_file(library):
+    edit("my_fitness.py", "np.arange(3)", "arrays.asarray(np.loadtxt('table.txt'))")
+    edit("my_fitness.py", "import typing", f"import {library} as arrays, typing")
     found = []
     for numbers in ("1 2 3", "1 2 4"):
         Path("table.txt").write_text(numbers)

@@ -95,6 +95,11 @@ def test_a_limit_that_was_not_sampled_is_judged_too():
     assert_rate(runs.success.sum(), len(runs), 0.25)
 
 
+def test_a_judge_in_plain_python_that_returns_nothing_is_refused():
+    with pytest.raises(ue.InputError, match="is_optimal must return True or False, but it returned None"):
+        ue.simulate(ue.RLS(), ue.Custom(sum, 3, is_optimal=lambda x: None, python=True), 1)
+
+
 def test_an_ioh_problem_counts_what_the_runs_do():
     ioh = pytest.importorskip("ioh")
     theirs = ioh.get_problem("LeadingOnes", 1, 8, ioh.ProblemClass.PBO)

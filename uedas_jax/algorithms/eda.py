@@ -21,6 +21,7 @@ from uedas_jax.options import Option
 from uedas_jax.problems.base import Problem
 from uedas_jax.user_code.arguments import option, type_name
 from uedas_jax.user_code.fingerprints import digest
+from uedas_jax.user_code.tracing import describe
 
 if TYPE_CHECKING:
     import jax
@@ -80,12 +81,26 @@ class EDA(Algorithm):
             @functools.wraps(own)
             def checked(self: EDA) -> None:
                 EDA.__post_init__(self)
-                own(self)
+                try:
+                    own(self)
+                except InputError:
+                    raise
+                except Exception as error:
+                    raise InputError(f"{cls.__name__}.__post_init__ raised {describe(error)}") from error
 
             cls.__post_init__ = checked  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for item in dataclasses.fields(self):
+            written = getattr(type(self), item.name, item.default)
+            has_default = item.default is not dataclasses.MISSING and not inspect.ismemberdescriptor(written)
+            if has_default and repr(written) != repr(item.default):
+                raise InputError(
+                    f"{self.name} inherits the field {item.name}, so its own value would be ignored; write "
+                    f"it with a type, as in `{item.name}: {type(written).__name__} = …`, "
+                    "in a class with @dataclass(frozen=True)"
+                )
         for name, kind in self._field_types().items():
             if isinstance(inspect.getattr_static(EDA, name, None), FunctionType | classmethod | property):
                 raise InputError(f"{self.name} has a field {name}, but EDA uses that name; rename the field")

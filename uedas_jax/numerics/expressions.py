@@ -1,4 +1,4 @@
-"""Formulas in sweep files. It is done in floating point, so that no expression can take long."""
+"""Formulas in sweep files. Values stay within the range of a double, so that no expression can take long."""
 
 import ast
 import math
@@ -18,6 +18,12 @@ def nearest_multiple(value: float, step: float = 1) -> float:
     return math.floor(value / step + 0.5) * step
 
 
+def _power(base: float, exponent: float) -> float:
+    """Exact for whole numbers, so that 2**n - 1 is not 2**n."""
+    rounded = math.pow(base, exponent)
+    return base**exponent if isinstance(base, int) and isinstance(exponent, int) else rounded
+
+
 FUNCTIONS: dict[str, Callable[..., float]] = {
     **{name: getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil")},
     **{"ln": math.log, "abs": abs, "min": min, "max": max},
@@ -32,7 +38,7 @@ _OPERATORS = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.Pow: math.pow,
+    ast.Pow: _power,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
@@ -46,7 +52,7 @@ def plain(value: float) -> int | float:
 
 def tidy(value: float) -> int | float:
     """A computed number without its rounding error."""
-    return plain(value if value == int(value) else float(f"{value:.{SIGNIFICANT_DIGITS}g}"))
+    return plain(value if float(value).is_integer() else float(f"{value:.{SIGNIFICANT_DIGITS}g}"))
 
 
 class Expression:

@@ -136,7 +136,7 @@ class PythonFitness(Scorer):
                     found = []
                     for index, x in enumerate(individuals[: paid[slot]]):
                         # The judge comes first, because the function may change x.
-                        if is_hit := self.judge is not None and bool(
+                        if is_hit := self.judge is not None and _is_true(
                             self.judge(x.copy(), *self._generators(keys, index, slot, for_judge=True))
                         ):
                             hits[index, slot] = 1
@@ -168,6 +168,12 @@ class PythonFitness(Scorer):
     ) -> list[np.random.Generator]:
         has_key = self.key == "run" if for_judge else self.key is not None
         return [np.random.default_rng(keys[index, slot])] if has_key else []
+
+
+def _is_true(verdict: Any) -> bool:
+    if not isinstance(plain(verdict), numbers.Real):
+        raise InputError(f"is_optimal must return True or False, but it returned {reprlib.repr(verdict)}")
+    return bool(verdict)
 
 
 def _checked(value: Any) -> float:

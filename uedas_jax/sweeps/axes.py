@@ -88,7 +88,8 @@ def _choice(item: Any, kind: str) -> Any:
         return item if is_word or (kind == "numbers" and names_a_file(item)) else Expression(item)
     if kind == "numbers" and _is_list(item):
         return [_number(entry) for entry in item]
-    return _number(item)
+    number = _number(item)
+    return item if kind == "as typed" else number
 
 
 def _number(value: Any) -> int | float:

@@ -15,6 +15,7 @@ from uedas_jax import catalog
 from uedas_jax.algorithms.starts import Starts, names_a_file
 from uedas_jax.checks import whole_number
 from uedas_jax.engine.cells import Cell
+from uedas_jax.numerics.expressions import plain
 from uedas_jax.numerics.streams import derived_seed
 from uedas_jax.results.record import Record
 from uedas_jax.store.entries import Entry, Plan
@@ -185,4 +186,5 @@ def _hash(values: Values) -> str:
 
 
 def _label(values: Values) -> str:
-    return json.dumps(values, sort_keys=True)
+    numbers = {name: plain(value) for name, value in values.items() if isinstance(value, float)}
+    return json.dumps(values | numbers, sort_keys=True)

@@ -181,6 +181,7 @@ def _tables(kind: str, given: Any) -> Iterator[_Table]:
                 kinds: dict[str, str] = {key: options[key].kind for key in own}
                 # A mutation rate is typed as a border is: "1/n", a number or an expression.
                 kinds |= {key: "border" for key in ("border", "rate") if kinds.get(key) == "text"}
+                kinds |= {key: "as typed" for key in own if kinds[key] == "number" and options[key].is_users}
                 yield _Table(kind, name, options, {key: axis(key, own[key], kinds[key]) for key in own})
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from uedas_jax.checks import whole_number
 from uedas_jax.options import Option
 
 _KINDS: dict[str, Any] = {"bool": "switch", "str": "text"}
@@ -22,7 +23,7 @@ def type_name(annotation: Any) -> str:
 
 
 def option(help: str, annotation: Any) -> Option:
-    return Option(help, _KINDS.get(type_name(annotation), "number"))
+    return Option(help, _KINDS.get(type_name(annotation), "number"), is_users=True)
 
 
 def further(function: Callable[..., Any], leading: int = 1) -> dict[str, inspect.Parameter]:
@@ -39,18 +40,26 @@ def required(function: Callable[..., Any], leading: int = 1) -> list[str]:
     return [name for name, each in further(function, leading).items() if each.default is each.empty]
 
 
-def as_options(function: Callable[..., Any], title: str) -> dict[str, Option]:
-    def declared(parameter: inspect.Parameter) -> Any:
-        return type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+def _declared(parameter: inspect.Parameter) -> Any:
+    return type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
 
+
+def as_options(function: Callable[..., Any], title: str) -> dict[str, Option]:
     return {
-        name: option(f"An argument of {title}.", declared(each)) for name, each in further(function).items()
+        name: option(f"An argument of {title}.", _declared(each)) for name, each in further(function).items()
     }
+
+
+def _as_declared(parameter: inspect.Parameter, value: Any) -> Any:
+    if type_name(parameter.annotation) == "int":  # a whole default does not rule out fractions
+        return whole_number(parameter.name, value, -(2**63))
+    return float(value) if type_name(_declared(parameter)) == "float" else value
 
 
 def bound(function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[..., Any]:
     """With those of the values that it has an argument for."""
-    own = {name: value for name, value in values.items() if name in further(function)}
+    known = further(function)
+    own = {name: _as_declared(known[name], value) for name, value in values.items() if name in known}
     if not own:
         return function
     partial = functools.partial(function, **own)

@@ -24,8 +24,8 @@ def module_of(name: str) -> str:
 def load(name: str, what: str) -> Any:
     (source, _, attribute), module = name.rpartition(":"), module_of(name)
     file = Path(source if source.endswith(".py") else f"{module}.py").resolve()
-    if str(file.parent) not in sys.path:
-        sys.path.insert(0, str(file.parent))
+    if sys.path[:1] != [str(file.parent)]:
+        _look_first_in(file.parent)
     startup.start()  # before the module does, and fails over a missing GPU
     try:
         importlib.invalidate_caches()
@@ -38,6 +38,18 @@ def load(name: str, what: str) -> Any:
         raise InputError(f"cannot load the {what} {name}: {describe(error)}") from error
     _loaded_with.update({own: _loaded_with.get(own, {}) | texts for own in texts})
     return found
+
+
+def _look_first_in(folder: Path) -> None:
+    """Python would give its modules the helpers of the same names from a folder that was used earlier."""
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    own = {path.stem: path.resolve() for path in folder.glob("*.py") if path.stem != "__main__"}
+    own |= {path.parent.name: path.parent.resolve() for path in folder.glob("*/__init__.py")}
+    for name in list(sys.modules):
+        if (path := own.get(name.partition(".")[0])) and not is_library(name):
+            file = Path(getattr(sys.modules[name], "__file__", None) or path)
+            if not file.resolve().is_relative_to(path):
+                del sys.modules[name]
 
 
 def _texts(files: dict[str, Path]) -> dict[Path, bytes]:

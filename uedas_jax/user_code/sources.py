@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from uedas_jax.deferred import jax
 from uedas_jax.user_code.fingerprints import digest
 
 
@@ -115,5 +116,5 @@ def _data(module: ModuleType, source: bytes) -> Iterator[Any]:
         value = vars(module).get(name)
         if isinstance(value, int | float | str | np.generic) and not name.startswith("__"):
             yield str(value) if isinstance(value, np.generic) else repr(value)
-        elif isinstance(value, np.ndarray) and value.dtype != object:
+        elif isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
             yield value
