@@ -1,6 +1,7 @@
 """Users' code on the command line and in sweeps, and its fingerprints."""
 
 import json
+import os
 import re
 import sys
 import types
@@ -274,6 +275,21 @@ def test_whole_formulas_are_exact():
     for formula in ("n**n**n", "2**1000 * 2**1000"):
         with pytest.raises(ue.InputError, match="no finite value"):
             read_study(own | {"target": formula})
+
+
+def test_a_target_from_a_formula_is_reached_by_the_fitness_that_it_names():
+    own = study({"name": "rls", "initial": [1] * 9 + [0]}, name="cliff", n=10)
+    (cell,) = read_study(own | {"target": "n - 1 - n / 3 + 0.5"}).cells.values()
+    assert ue.simulate_cells([cell])[0].evaluations.max() == 1
+
+
+def test_bytecode_hides_no_edit_of_a_helper(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    Path("my_fitness.py").write_text("from signs_of_mine import SIGN\nf = lambda x: SIGN * x.sum()")
+    for sign in (1, -1):
+        Path("signs_of_mine.py").write_text(f"SIGN = {sign:+}")
+        os.utime("signs_of_mine.py", (10**9, 10**9))
+        assert fitness_of_ones() == [3 * sign]
 
 
 @pytest.mark.parametrize("helper", ["signs_of_mine.py", "signs_of_mine/__init__.py"])

@@ -50,9 +50,9 @@ def plain(value: float) -> int | float:
     return int(value) if value == int(value) else float(value)
 
 
-def tidy(value: float) -> int | float:
+def tidy(value: float, digits: int = SIGNIFICANT_DIGITS) -> int | float:
     """A computed number without its rounding error."""
-    return plain(value if float(value).is_integer() else float(f"{value:.{SIGNIFICANT_DIGITS}g}"))
+    return plain(value if float(value).is_integer() else float(f"{value:.{digits}g}"))
 
 
 class Expression:
@@ -81,13 +81,13 @@ class Expression:
             function.id = one_of("function", function.id, FUNCTIONS)
         self.names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
 
-    def evaluate(self, scope: Mapping[str, Any]) -> int | float:
+    def evaluate(self, scope: Mapping[str, Any], digits: int = SIGNIFICANT_DIGITS) -> int | float:
         names = CONSTANTS | {name: value for name, value in scope.items() if isinstance(value, int | float)}
         used = {name: names.get(name) for name in sorted(self.names)}
         for name in used.keys() - names.keys():
             used[name] = names[one_of(f"name in {self.text!r}:", name, names)]
         try:
-            return tidy(simpleeval.SimpleEval(_OPERATORS, FUNCTIONS, used).eval(self.text, self.tree))
+            return tidy(simpleeval.SimpleEval(_OPERATORS, FUNCTIONS, used).eval(self.text, self.tree), digits)
         except (ArithmeticError, TypeError, ValueError) as error:
             where = "".join(f", {name} = {value}" for name, value in used.items())
             raise InputError(f"{self.text!r} has no finite value{where} ({error})") from None

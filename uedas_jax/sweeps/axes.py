@@ -162,7 +162,8 @@ def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple
     is_roundable = isinstance(value, Spaced)
     if isinstance(value, Expression):
         with located(name):
-            value = value.evaluate(scope)
+            # Rounded up, a target would miss the fitness that it names. No seed depends on it.
+            value = value.evaluate(scope, digits=15) if name == "target" else value.evaluate(scope)
         is_roundable = value >= _MIN_ROUNDED
     elif is_roundable:
         value = value.value

@@ -1,5 +1,6 @@
 """From "module:name" or "path/file.py:name" to the thing itself."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import operator
@@ -70,6 +71,8 @@ def _forget_if_edited(module: str) -> None:
     if any(is_outdated(name, file) for name, file in files.items()):
         for name in files.keys() - {"__main__"}:
             sys.modules.pop(name, None)
+            with contextlib.suppress(OSError):  # bytecode would hide an edit within the same second
+                Path(importlib.util.cache_from_source(files[name])).unlink()
 
 
 def _import_file(name: str, file: Path) -> None:
