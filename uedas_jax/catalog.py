@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from uedas_jax import algorithms, problems
 from uedas_jax.algorithms.base import Algorithm, Size
-from uedas_jax.algorithms.eda import DEFINED, EDA, USUAL_SIZES
+from uedas_jax.algorithms.eda import DEFINED, EDA
 from uedas_jax.checks import InputError, is_number, one_of
 from uedas_jax.options import Length, Option, ValueCount
 from uedas_jax.problems.base import KnownOptimum, Problem
@@ -48,12 +48,9 @@ def stand_ins(name: str) -> dict[str, int]:
     return _algorithm_class(name).stand_ins()
 
 
-def declared_sizes(name: str) -> list[Size]:
-    """That of a built-in, if any. A user's algorithm is not loaded, so it gets the defaults of `EDA`."""
-    if name not in algorithm_names():
-        return list(USUAL_SIZES)
-    size = _algorithm_class(name).declared_size()
-    return [size] if size else []
+def declared_size(name: str) -> Size | None:
+    """That of a built-in. A user's algorithm is not loaded for it."""
+    return _algorithm_class(name).declared_size() if name in algorithm_names() else None
 
 
 def check_apart(algorithm: str, taken: Iterable[str], owner: str) -> None:

@@ -182,6 +182,27 @@ def test_needed_follows_what_is_swept_and_bounds_only_a_size(
 
 
 @pytest.mark.parametrize(
+    "options",
+    [
+        lambda m: {"algorithm": "ea", "comma": m < 12},
+        lambda m: {"algorithm": "ea", "rate": 1 / m},
+        # Success falls as these grow, and they are sizes all the same: the smallest is enough.
+        lambda m: {"algorithm": "smartrestart", "m": 100 - m},
+        lambda m: {"algorithm": "umda", "best": 100 - m, "of": 100},
+    ],
+)
+def test_needed_guesses_nothing_about_a_built_in(uedas, folder, tmp_path, options):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    for cell in manifest["cells"]:
+        old = cell["parameters"]
+        cell["parameters"], cell["origins"] = options(old["m"]) | {"problem": "onemax", "n": old["n"]}, [{}]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    status, _, message = uedas("plot", tmp_path, "--kind", "needed", "--target", 0.9)
+    assert status == 2 and "nothing to draw" in message
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("plot --kind heetmap", "did you mean 'heatmap'"),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from uedas_jax import catalog
 from uedas_jax.algorithms.base import Size
+from uedas_jax.algorithms.eda import USUAL_SIZES
 from uedas_jax.checks import InputError, one_of, real_number
 from uedas_jax.numerics.expressions import Expression
 from uedas_jax.report.panels import CUT_OFF, FAILED
@@ -35,6 +36,7 @@ _TIMES = {
     "mean_evaluations": "mean evaluations of a run, failed or not",
     "mean_iterations": "mean iterations of a run, failed or not",
 }
+_SIZES = *USUAL_SIZES, *(Size(name, is_rate=False) for name in ("best", "of", "tournaments"))
 _NORMAL_95 = 1.959964
 
 
@@ -187,25 +189,28 @@ class SweepTable:
             low, high = (enough, too_bold) if is_rate else (too_bold, enough)
             # The bounds are on the declared size, and promise nothing within a budget.
             demanded = {"proved": np.nan, "paper": np.nan}
-            if size in self.declared_sizes() and not part.budget_hits.any():
+            if size == self._declared_size() and not part.budget_hits.any():
                 demanded |= demanded_sizes(self.entries[part.index[0]], target)
             found = {"n": n, "needed": _reaching(points.x, points.y >= target), "low": low, "high": high}
             rows.append(found | demanded | {"cut_off": part.cut_off.sum()})
         return pd.DataFrame(rows)
 
-    def declared_sizes(self) -> list[Size]:
-        return catalog.declared_sizes(self.first_entry.parameters["algorithm"])
+    def _declared_size(self) -> Size | None:
+        return catalog.declared_size(self.first_entry.parameters["algorithm"])
 
     def swept_size(self) -> Size | None:
-        """The declared size of the one algorithm here or, if that is fixed, another option that is not."""
-        options = itertools.takewhile(lambda name: name != "problem", self.first_entry.parameters)
+        """That of the one algorithm here. A user's own is never loaded, so any of its options may be it."""
+        parameters = self.first_entry.parameters
+        known = {size.name: size for size in (self._declared_size(), *_SIZES) if size}
+        options = itertools.takewhile(lambda name: name != "problem", parameters)
         possible = self.numeric([name for name in options if name not in ("border", "initial")])
+        if parameters["algorithm"] in catalog.algorithm_names():
+            possible = [name for name in possible if name in known]
         swept = [name for name in possible if self.rows.groupby("n")[name].nunique().max() > 1]
         # An option that is computed from another only follows it.
         swept = [name for name in swept if self._read_by(name).isdisjoint(swept)] or swept
-        declared = [size for size in self.declared_sizes() if size.name in swept]
-        if declared or not swept:
-            return next(iter(declared), None)
+        if (sizes := [size for name, size in known.items() if name in swept]) or not swept:
+            return next(iter(sizes), None)
         name = next((name for name in swept if name in self.varying()), swept[0])
         # Only the results can tell whether its smaller values are the safer ones.
         ranks = self.rows.groupby("n")[name].rank()
