@@ -147,6 +147,18 @@ def test_targets_in_reports_follow_the_same_rule(python):
     assert reached(simulated(tolerance=0.05), 0.91) == 1
 
 
+@pytest.mark.parametrize("n", [60, 100])
+def test_whole_targets_in_reports_are_exact_beyond_53_bits(n):
+    record = ue.Record(best_at=range(1, 4 * n + 1))
+    runs = ue.simulate(ue.RLS(), ue.BinVal(n), 200, max_evaluations=4 * n, record=record)
+    targets = [1.5, 2**n - 8, 2**n - 1]
+    expected = [1, (runs.best_individual[:, 3:] == 1).all(1).mean(), runs.success.mean()]
+    assert expected[1] > expected[2]
+    for tolerance in (None, 0):
+        assert ue.fixed_target(runs, targets=targets, tolerance=tolerance).reached.tolist() == expected
+    assert ue.plot_ecdf(runs, targets=targets[-1:]).axes[0].lines[0].get_ydata()[-1] == expected[2]
+
+
 def test_commands_and_sweeps_take_a_tolerance(uedas, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))

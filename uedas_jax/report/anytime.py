@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uedas_jax.checks import InputError, one_of, real_number, whole_number
+from uedas_jax.numerics.expressions import plain
 from uedas_jax.report.selection import NothingToDraw, Results
 from uedas_jax.report.series import Labels, Series, arrange, goal_of, read
 from uedas_jax.results.columns import STOP_REASONS
@@ -125,6 +126,8 @@ def _targets(series: list[Series], targets: Targets) -> Mapping[str, NDArray | N
         given = np.asarray(targets, object).ravel()
         whole_number("the number of targets", len(given), 1, MAX_TARGETS)
         values = np.unique([real_number("a target", value) for value in given])
+        if abs(values).max() >= 2**53:
+            values = np.unique(np.array([plain(value) for value in given], object))
     return {one.problem: values for one in series}
 
 
@@ -138,18 +141,18 @@ def _tolerance(targets: Targets, given: float | None) -> float | None:
 def _lowest_reaching(runs: Runs, targets: NDArray, tolerance: float | None) -> NDArray:
     """For each target, the least fitness that counts as reaching it."""
     if tolerance is not None:
-        return targets - tolerance
-    values, lowest = np.union1d(_fitness(runs.best_so_far), _fitness(runs.best_fitness)), []
+        return targets - plain(tolerance)
+    values, lowest = np.union1d(*_beside(targets, runs)), []
     # Curves may show a single value, so 0 stands for those that came before.
-    shown = np.append(values[np.isfinite(values)], 0)
+    shown = np.append(values[abs(values) < np.inf], 0)
     if (shown % 1 == 0).all() and abs(shown).max() < 2**63:
         shown = shown.astype(np.int64)
     for target in targets:
-        forgiven, doubtful = runs.margins or Margins.of(target, shown)
+        forgiven, doubtful = map(plain, runs.margins or Margins.of(target, shown))
         if ((values >= target - doubtful) & (values < target - forgiven)).any():
             raise InputError(f"a fitness fell short of the target {target} {ASK_FOR_TOLERANCE}")
         lowest.append(target - forgiven)
-    return np.array(lowest)
+    return np.array(lowest, targets.dtype)
 
 
 def _table(series: list[Series], curve: str | None, measure: Callable[[Runs, str], Points]) -> pd.DataFrame:
@@ -178,6 +181,14 @@ def _fitness(values: NDArray | None) -> NDArray:
         return np.asarray(values).astype(float)
     except OverflowError:
         raise NothingToDraw("the fitness values exceed 10³⁰⁸ and cannot be drawn") from None
+
+
+def _beside(targets: NDArray | None, runs: Runs) -> tuple[NDArray, NDArray]:
+    """The curves and the best fitness. Beside targets that a double cannot hold, whole ones stay exact."""
+    curves, best = np.asarray(runs.best_so_far), np.asarray(runs.best_fitness)
+    if targets is not None and targets.dtype == object and best.dtype.kind != "f":
+        return curves.astype(object), best.astype(object)
+    return _fitness(curves), _fitness(best)
 
 
 def _best(runs: Runs, band: float) -> Points:
@@ -223,7 +234,7 @@ def _hitting_times(runs: Runs, curves: NDArray, best: NDArray, target: float) ->
 
 
 def _to_targets(runs: Runs, targets: NDArray | None, tolerance: float | None, band: float) -> Points:
-    curves, best = _fitness(runs.best_so_far), _fitness(runs.best_fitness)
+    curves, best = _beside(targets, runs)
     if targets is None:
         seen = np.union1d(curves, best)
         seen = seen[np.isfinite(seen)]
@@ -239,12 +250,13 @@ def _to_targets(runs: Runs, targets: NDArray | None, tolerance: float | None, ba
         expected = spent / reached.sum() if reached.any() else np.inf
         rows.append(_spread(times, band) | {"reached": reached.mean(), "expected_running_time": expected})
     measure = f"evaluations to reach the target{_rounding(runs)}"
-    cut_off = np.count_nonzero(runs.cut_off | _cut_off_below(runs, lowest[-1]))
-    return {"measure": measure, "target": targets} | pd.DataFrame(rows).to_dict("list") | {"cut_off": cut_off}
+    cut_off = np.count_nonzero(runs.cut_off | _cut_off_among(runs, best < lowest[-1]))
+    columns = pd.DataFrame(rows).to_dict("list")
+    return {"measure": measure, "target": _fitness(targets)} | columns | {"cut_off": cut_off}
 
 
-def _cut_off_below(runs: Runs, target: float) -> NDArray:
-    return (runs.stop_codes == STOP_REASONS.index("budget")) & (_fitness(runs.best_fitness) < target)
+def _cut_off_among(runs: Runs, chosen: NDArray) -> NDArray:
+    return (runs.stop_codes == STOP_REASONS.index("budget")) & chosen
 
 
 def _rounding(runs: Runs) -> str:
@@ -256,12 +268,12 @@ def _rounding(runs: Runs) -> str:
 def _shares(runs: Runs, targets: NDArray | None, tolerance: float | None, until: str | None) -> Points:
     cut_off, span = runs.cut_off, {}
     if targets is not None:
-        curves, best = _fitness(runs.best_so_far), _fitness(runs.best_fitness)
+        curves, best = _beside(targets, runs)
         lowest = _lowest_reaching(runs, targets, tolerance)
         times = np.concatenate([_hitting_times(runs, curves, best, target) for target in lowest])
         goal = f"fitness {targets[0]:.10g}" if len(targets) == 1 else f"a target (mean of {len(targets)})"
         span = {"targets": f"{targets[0]:.6g} to {targets[-1]:.6g}"} if len(targets) > 1 else {}
-        goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_below(runs, lowest[-1])
+        goal, cut_off = f"reach {goal}{_rounding(runs)}", _cut_off_among(runs, best < lowest[-1])
     elif until == "event" or (not until and runs.success is None and runs.stop_when):
         times, goal = runs.times_to_event, "meet the event"
         cut_off = runs.stop_codes == STOP_REASONS.index("budget")
