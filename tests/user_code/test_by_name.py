@@ -253,6 +253,12 @@ def test_a_whole_argument_is_whole():
         fitness_of_ones(k=1.5)
 
 
+@pytest.mark.parametrize("annotation", ["int | float", "'float | int'"])
+def test_an_argument_of_either_type_stays_as_typed(annotation):
+    Path("my_fitness.py").write_text(f"def f(x, k: {annotation}): return x.sum() * k + isinstance(k, int)")
+    assert fitness_of_ones(k=[0.5, 2]) == [1.5, 7]
+
+
 def test_arguments_may_differ_in_case_alone():
     Path("my_fitness.py").write_text("def f(x, k=1, K=2, N=3): return x.sum() + 10 * k + 100 * K + 1000 * N")
     assert fitness_of_ones(k=4) == [3243] and fitness_of_ones(K=5, N=6) == [6513]
@@ -281,6 +287,15 @@ def test_a_target_from_a_formula_is_reached_by_the_fitness_that_it_names():
     own = study({"name": "rls", "initial": [1] * 9 + [0]}, name="cliff", n=10)
     (cell,) = read_study(own | {"target": "n - 1 - n / 3 + 0.5"}).cells.values()
     assert ue.simulate_cells([cell])[0].evaluations.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("formula", "n", "target"),
+    [("(1 - 0.95) * n", 180, 9), ("(1 - 0.9995) * n", 2000, 1), ("n * 1e-12", 3, 3e-12)],
+)
+def test_a_target_that_is_whole_but_for_rounding_is_whole(formula, n, target):
+    (cell,) = read_study(study({"name": "rls"}, name="onemax", n=n) | {"target": formula}).cells.values()
+    assert cell.target == target
 
 
 def test_bytecode_hides_no_edit_of_a_helper(monkeypatch):

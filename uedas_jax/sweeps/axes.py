@@ -162,8 +162,7 @@ def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple
     is_roundable = isinstance(value, Spaced)
     if isinstance(value, Expression):
         with located(name):
-            # Rounded up, a target would miss the fitness that it names. No seed depends on it.
-            value = value.evaluate(scope, digits=15) if name == "target" else value.evaluate(scope)
+            value = _target(value, scope) if name == "target" else value.evaluate(scope)
         is_roundable = value >= _MIN_ROUNDED
     elif is_roundable:
         value = value.value
@@ -174,6 +173,12 @@ def _candidates(pending: list[tuple[str, Any]], scope: Values) -> Iterator[tuple
     for tried in tries:
         for values, rounded in _candidates(later, scope | {name: tried}):
             yield values, rounded if tried == value else [*rounded, name]
+
+
+def _target(formula: Expression, scope: Values) -> int | float:
+    """Rounded up, or a rounding error above a whole number, it would miss the fitness that it names."""
+    rough, fine = formula.evaluate(scope), formula.evaluate(scope, digits=15)
+    return rough if rough == round(fine) else fine
 
 
 def _nearest_valid(values: Values, build: Callable[[Values], Any]) -> str:

@@ -51,6 +51,8 @@ def as_options(function: Callable[..., Any], title: str) -> dict[str, Option]:
 
 
 def _as_declared(parameter: inspect.Parameter, value: Any) -> Any:
+    if {"int", "float"} <= set(re.findall(r"\w+", str(parameter.annotation))):
+        return value
     if type_name(parameter.annotation) == "int":  # a whole default does not rule out fractions
         return whole_number(parameter.name, value, -(2**63))
     return float(value) if type_name(_declared(parameter)) == "float" else value
