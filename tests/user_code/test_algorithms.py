@@ -249,6 +249,15 @@ def test_calibration_finds_a_declared_rate():
     assert found.parameter == "eta" and 0.25 < found.interval[0] < 0.5
 
 
+def test_a_class_may_give_the_border_a_default():
+    @dataclass(frozen=True)
+    class Bordered(ue.EDA):
+        alpha: float = 0.3
+        border: str = "1/n"
+
+    assert (Bordered(0.1).alpha, Bordered(0.1).border, Bordered(border=0.2).border) == (0.1, "1/n", 0.2)
+
+
 def test_a_users_own_checks_do_not_replace_those_of_the_base_class():
     @dataclass(frozen=True)
     class Checked(MyCGA):

@@ -8,7 +8,7 @@ import inspect
 import math
 import weakref
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from uedas_jax.algorithms.base import SMALLEST_RATE, Algorithm, Size
@@ -76,6 +76,10 @@ class EDA(Algorithm):
         if "name" not in vars(cls):
             cls.name = cls.__name__
         DEFINED[cls.name.lower()] = cls
+        # A new default would make these the first positional arguments, wherever the class writes them.
+        for name in {"border", "initial"} & inspect.get_annotations(cls).keys():
+            if not isinstance(default := getattr(cls, name), dataclasses.Field | MemberDescriptorType):
+                setattr(cls, name, dataclasses.field(default=default, kw_only=True))
         if own := vars(cls).get("__post_init__"):
 
             @functools.wraps(own)
