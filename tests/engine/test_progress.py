@@ -11,7 +11,7 @@ import pytest
 import uedas_jax as ue
 from uedas_jax.cli import build_app, console
 from uedas_jax.engine import progress
-from uedas_jax.engine.forecasts import outline_of
+from uedas_jax.engine.outlines import outline_of
 from uedas_jax.engine.parts import Work
 
 BUDGET, SLOTS = 10**8, 64

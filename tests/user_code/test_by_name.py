@@ -124,6 +124,7 @@ def test_a_rule_has_its_own_flags(uedas):
 def test_a_field_and_an_argument_of_one_type_are_options_of_one_kind(header):
     kinds = {"Literal[1, 2]": "number", "Literal['up', 'down']": "text", "str | None": "text"}
     kinds |= {"Sequence[float]": "numbers", "Optional[bool]": "switch", "float": "number"}
+    kinds |= {"Tuple[float, ...]": "numbers", "List[int]": "numbers"}
     declared = [f"a{index}: {annotation}" for index, annotation in enumerate(kinds)]
     imports = "from dataclasses import dataclass; from typing import *; import uedas_jax as ue"
     rule = f"@dataclass(frozen=True)\nclass Rule(ue.EDA): {'; '.join(declared)}"

@@ -178,3 +178,12 @@ def test_commands_and_sweeps_take_a_tolerance(uedas, tmp_path, monkeypatch):
     }
     assert ue.sweep(study, "results").success_rate.tolist() == [0, 1]
     assert ue.fixed_target("results", targets=[0.9000001]).reached.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("tolerance", [None, 0])
+def test_an_optimum_that_single_precision_rounds_to_every_value_is_refused(tolerance):
+    with pytest.raises(ue.InputError, match=r"float64.*tolerance="):
+        ue.Custom(lambda x: x.mean() + 1e8, 20, optimum=1e8 + 1, tolerance=tolerance)
+    exact = ue.Custom(lambda x: x.mean(dtype=jnp.float64) + 1e8, 20, optimum=1e8 + 1, tolerance=0)
+    runs = ue.simulate(ue.CGA(10), exact, 200, record=ue.Record(final_frequencies=True))
+    assert 0 < runs.success.mean() < 1 and np.array_equal(runs.success, runs.final_frequencies.all(1))

@@ -112,7 +112,8 @@ class Router:
             return journey.go(program, workers)
         backend = "kernel" if not lacking and kernel.failed.isdisjoint(workers) else "xla"
         width = program.tiling(device).best_width(-(-journey.runs // len(workers)))
-        check = verification(program, journey.first.cell.problem, backend, width, (*dict.fromkeys(workers),))
+        problem, devices = journey.first.cell.problem, tuple(dict.fromkeys(workers))
+        check = verification(program, problem, backend, self._backend == "kernel", width, devices)
         try:
             self._host_or_accelerator(journey, check, workers)
         except DeviceFailure as failure:
@@ -146,8 +147,6 @@ class Router:
             self._on_host(journey, startup.host(), until=accelerator_is_ready)
             check.host_seconds += journey.work.seconds
         elif verified := check.result(journey.first, journey.sink.stop):
-            if check.refusal and self._backend == "kernel":
-                raise InputError(f'this is too large for backend "kernel": {check.refusal}; use "xla"')
             journey.go(verified, workers, until=only_stragglers_are_left)
 
     def _on_host(self, journey: "_Journey", host: list[jax.Device], until: Until = None) -> None:

@@ -13,8 +13,8 @@ import jax
 
 from uedas_jax.algorithms.base import Algorithm
 from uedas_jax.engine.eda_program import EdaProgram
-from uedas_jax.engine.forecasts import outline_of
 from uedas_jax.engine.jobs import program_for, sizes_of
+from uedas_jax.engine.outlines import outline_of
 from uedas_jax.engine.parts import Part, Parts
 from uedas_jax.numerics.bits import GROUP, Sizes
 from uedas_jax.numerics.fixed_point import MAX_TRACED_TOTAL

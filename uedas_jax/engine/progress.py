@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uedas_jax.engine.forecasts import Outline
+from uedas_jax.engine.outlines import Outline
 from uedas_jax.engine.parts import Work
 from uedas_jax.scheduler import Progress
 

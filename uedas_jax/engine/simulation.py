@@ -13,7 +13,7 @@ from uedas_jax.algorithms.smart_restart import SmartRestart
 from uedas_jax.checks import InputError, one_of, whole_number
 from uedas_jax.engine.backends import Router
 from uedas_jax.engine.cells import BACKENDS, Cell
-from uedas_jax.engine.forecasts import outline_of
+from uedas_jax.engine.outlines import outline_of
 from uedas_jax.engine.parts import Fields, Origin, Part, Parts, Sink, Work
 from uedas_jax.engine.progress import Meter
 from uedas_jax.engine.recording import frozen, frozen_events, result_bytes

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from uedas_jax.checks import InputError
 from uedas_jax.engine.cell_groups import CellGroup
 from uedas_jax.engine.eda_program import EdaProgram
 from uedas_jax.engine.jobs import program_for, shared_for
@@ -32,10 +33,10 @@ class Verification:
     program: EdaProgram
     problem: object
     backend: str  # "kernel" becomes "xla" if the runs turn out too large for it
+    insists_on_kernel: bool
     width: int
     devices: tuple[jax.Device, ...]
     host_seconds = 0.0  # that have been spent on such runs meanwhile
-    refusal = ""  # why they are too large
     outcome: Future[EdaProgram] | None = None
 
     def begin(self, part: Part) -> Future[EdaProgram]:
@@ -57,7 +58,9 @@ class Verification:
                 with working_on(host, x64=False):
                     program = with_kernel(program, shared_for(program, part, threading.Event()), self.width)
             except Unsupported as error:
-                self.backend, self.refusal = "xla", str(error)
+                if self.insists_on_kernel:
+                    raise InputError(f'this is too large for backend "kernel": {error}; use "xla"') from None
+                self.backend = "xla"
         for device in self.devices:
             if not all(map(np.array_equal, expected, _final_states(program, part, device, self.width))):
                 raise DeviceFailure(device, "its runs differ from the CPU's")

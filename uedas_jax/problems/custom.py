@@ -226,6 +226,11 @@ class Custom(Problem):
         lowest = [Fraction(goal) - Fraction(margin) for margin in optimum.margins]
         if dtype.kind == "f":
             reaching, doubtful = (dtype.type(max(value, float(limits.min))) for value in lowest)
+            if all(float(reaching) <= value < float(lowest[0]) for value in values):
+                raise InputError(
+                    f"the fitness returns {dtype}, in which random individuals cannot be told from the "
+                    f"optimum {goal}; compute it in float64, or say with tolerance= that they count"
+                )
         else:
             reaching, doubtful = (max(math.ceil(value), int(limits.min)) for value in lowest)
             if reaching != doubtful:

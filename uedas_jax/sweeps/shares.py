@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uedas_jax.engine.cells import Cell
-from uedas_jax.engine.forecasts import Outline, outline_of
+from uedas_jax.engine.outlines import Outline, outline_of
 from uedas_jax.results.ranges import Ranges, between
 from uedas_jax.store.shards import Shard
 from uedas_jax.sweeps.graph_cells import GraphCell

@@ -11,7 +11,7 @@ from uedas_jax.checks import whole_number
 from uedas_jax.options import Option
 
 _KINDS: dict[str, Any] = {"bool": "switch", "str": "text"}
-_KINDS |= dict.fromkeys(("tuple", "list", "Sequence"), "numbers")
+_KINDS |= dict.fromkeys(("tuple", "list", "Tuple", "List", "Sequence"), "numbers")
 
 
 def type_name(annotation: Any) -> str:
