@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -150,9 +152,19 @@ def test_the_cpu_does_not_interpret_the_kernel_of_a_gpu_that_has_failed(gpu):
     assert_right(runs)
 
 
-def test_one_gpu_finishes_the_runs_of_another(gpu):
-    other = StandIn()
-    fail(other, "run", after=5)
+@pytest.mark.parametrize("is_required", ["0", "1"])
+def test_one_gpu_finishes_the_runs_of_another(gpu, monkeypatch, is_required):
+    def fail_in_the_sixth_call(event, executable):
+        if event == "run" and next(calls) == 5:
+            has_failed.set()
+            raise jax.errors.JaxRuntimeError("INTERNAL: CUDA error")
+
+    def wait_for_the_failure(event, executable):
+        assert has_failed.wait(60)
+
+    monkeypatch.setenv("UEDAS_REQUIRE_GPU", is_required)
+    other, calls, has_failed = StandIn(), itertools.count(), threading.Event()
+    other.before, gpu.before = fail_in_the_sixth_call, wait_for_the_failure
     with installed(gpu, other), one_warning("CUDA error"):
         runs = ue.simulate(*CELL, 1000, record=FINAL, backend="xla")
     assert runs.device == "2 × Stand-in and Stand-in"
@@ -261,16 +273,6 @@ def test_a_user_can_insist_on_the_gpu(gpu, uedas):
     for _ in range(2):
         status, _, notes = uedas(*command)
         assert status == 2 and "a GPU is required, but Stand-in failed" in notes
-
-
-def test_insisting_on_a_gpu_is_met_by_one_of_two(gpu, monkeypatch):
-    monkeypatch.setenv("UEDAS_REQUIRE_GPU", "1")
-    other = StandIn()
-    fail(other, "run", after=5)
-    with installed(gpu, other), one_warning("CUDA error"):
-        runs = ue.simulate(*CELL, 1000, record=FINAL, backend="xla")
-    assert runs.device == "2 × Stand-in and Stand-in"
-    assert_right(runs)
 
 
 def test_insisting_on_a_gpu_that_is_not_there_is_an_error(uedas):
