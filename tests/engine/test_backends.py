@@ -160,7 +160,7 @@ def test_one_gpu_finishes_the_runs_of_another(gpu, monkeypatch, is_required):
             raise jax.errors.JaxRuntimeError("INTERNAL: CUDA error")
 
     def wait_for_the_failure(event, executable):
-        assert has_failed.wait(60)
+        assert event == "compile" or has_failed.wait(60)
 
     monkeypatch.setenv("UEDAS_REQUIRE_GPU", is_required)
     other, calls, has_failed = StandIn(), itertools.count(), threading.Event()
