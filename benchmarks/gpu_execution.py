@@ -162,9 +162,10 @@ def execute(name, capability):
         results = jax.ShapeDtypeStruct((len(loop.results), registers.shape[1]), np.int32)
         return jax.pure_callback(launchers[registers.shape], results, registers)
 
-    tiling = Tiling((width,), fixed_steps=STEPS_A_LAUNCH, one_worker=True)
+    tiling = Tiling((width,), fixed_steps=STEPS_A_LAUNCH)
     with (
         mock.patch.object(mosaic, "launch", launch),
+        mock.patch("uedas_jax.scheduler.devices.core_count", return_value=1),  # so that one tile is refilled
         mock.patch.multiple(kernel, _LANES=(case.threads,), _THREADS_TO_FILL_A_GPU=0),
         mock.patch.object(kernel.KernelProgram, "tiling", return_value=tiling),
     ):
