@@ -74,7 +74,7 @@ def fitness_arguments(name: str) -> dict[str, Option]:
     """The further arguments of a user's fitness, but for those whose names its other options have."""
     if ":" not in str(name) or name == OWN_FITNESS:
         return {}
-    found, taken = arguments.as_options(load(name, "fitness"), name), problem_options(OWN_FITNESS)
+    found, taken = arguments.as_options(load(name, "fitness"), name), usual_options(name)
     return {key: option for key, option in found.items() if key not in taken}
 
 

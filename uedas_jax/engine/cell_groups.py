@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from uedas_jax.engine.cells import Cell
 from uedas_jax.engine.eda_program import EdaProgram, RunStatus, State
-from uedas_jax.engine.job_tables import JobTable, last_iteration
+from uedas_jax.engine.job_tables import JobTable
 from uedas_jax.engine.jobs import decode, shared_for
 from uedas_jax.engine.parts import Origin, Parts, Sink, Work
 from uedas_jax.engine.step import EPOCH
@@ -29,7 +30,7 @@ class CellGroup:
         table, first = JobTable(program, parts, saved={}), next(iter(parts.values()))
         self._parts, self._table = parts, table
         self.batch = Batch(program, table.count, table.jobs, shared_for(program, first, self.stop))
-        self._limits = np.array([last_iteration(part.cell) for part in parts.values()])
+        self._limits = np.array([_last_iteration(part.cell) for part in parts.values()])
         long_limits = self._limits[self._limits >= MIN_KEPT_STEPS].tolist()
         self.least_limit = min(long_limits, default=None) if sink.keeps_states else None
         self._samples, self._announced = first.cell.samples, set[int]()
@@ -55,8 +56,8 @@ class CellGroup:
 
     def _saved_states(self, form: str) -> dict[int, States]:
         saved = {}
-        for index, part in self._parts.items():
-            states = self.sink.saved(index, form, last_iteration(part.cell))
+        for (index, part), limit in zip(self._parts.items(), self._limits.tolist(), strict=True):
+            states = self.sink.saved(index, form, limit)
             if states and (is_wanted := ranges.contains(part.runs, states.numbers)).any():
                 saved[index] = states.only(is_wanted)
         return saved
@@ -101,3 +102,7 @@ class CellGroup:
             seconds / count if count else np.nan for seconds, count in (self._spent, self._recently_spent)
         )
         self.sink.tick(self._work._replace(seconds=self._spent[0], pace=pace, recent_pace=recent))
+
+
+def _last_iteration(cell: Cell) -> int:
+    return int(cell.rule.place_of(cell.max_evaluations or 0)[0]) + 1

@@ -1,6 +1,5 @@
 """The runs of several parts, numbered consecutively as jobs in the order in which they start."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,13 +28,11 @@ class JobTable:
         resumed = {index: ranges.ranges_of(states.numbers) for index, states in saved.items()}
         order = sorted(parts, key=lambda index: -parts[index].cell.algorithm.drift_size)
         fresh = {i: ranges.without(parts[i].runs, resumed.get(i, ranges.NO_RUNS)) for i in order}
-        pilots = {}
-        for i in np.unique(np.linspace(0, len(order) - 1, _PILOT_PARTS, dtype=int)) if order[1:] else ():
-            index = order[i]
-            pilots[index] = ranges.below(fresh[index], parts[index].runs[0, 0] + _PILOT_RUNS)
-            fresh[index] = ranges.without(fresh[index], pilots[index])
+        pilots = {i: ranges.below(fresh[i], parts[i].runs[0, 0] + _PILOT_RUNS) for i in _piloted(order)}
+        fresh |= {i: ranges.without(fresh[i], runs) for i, runs in pilots.items()}
         indices, runs = zip(*resumed.items(), *pilots.items(), *fresh.items(), strict=True)
-        positions, (firsts, ends) = dict(zip(parts, itertools.count())), np.concatenate(runs).T
+        positions = {index: position for position, index in enumerate(parts)}
+        firsts, ends = np.concatenate(runs).T
         # For each range of runs:
         self._positions = np.repeat([positions[index] for index in indices], list(map(len, runs)))
         self._ends = np.cumsum(ends - firsts)
@@ -76,8 +73,11 @@ class JobTable:
             yield positions[rows[0]], rows, runs[rows]
 
 
-def last_iteration(cell: Cell) -> int:
-    return int(cell.rule.place_of(cell.max_evaluations or 0)[0]) + 1
+def _piloted(order: list[int]) -> list[int]:
+    """A few parts, evenly spread over these. A lone one needs no pilot."""
+    if len(order) == 1:
+        return []
+    return [order[i] for i in np.unique(np.linspace(0, len(order) - 1, _PILOT_PARTS, dtype=int))]
 
 
 def _settings(program: EdaProgram, cell: Cell) -> list[int]:

@@ -138,7 +138,8 @@ class Reading:
         return Run(p, seen.words, seen.score, iterations_at(moment, earlier), memory)
 
     def _applied(self, rule: Rule, layout: Layout, inputs: Run) -> jax.Array:
-        (scaled, scale), p, x, fitness, memory = inputs.p, None, None, None, []
+        p = x = fitness = None
+        (scaled, scale), memory = inputs.p, []
         if scaled is not None:
             scaled = shares(scaled, ONE if scale is None else scale) if layout.values > 2 else scaled
             scale = None if scale is None else layout.keep(_reciprocal(scale))
@@ -162,9 +163,8 @@ class Reading:
             jaxpr, arguments = self.method.jaxpr, list(map(Bounded, given))
             arguments[1] = Bounded(given[1], (0, layout.values - 1))
             unread = [Bounded(0)] * (len(jaxpr.invars) - len(given))
-            return evaluate(jaxpr, self.method.constants, arguments + unread, shortcut)[0].as_type(
-                self.result.dtype
-            )
+            (value,) = evaluate(jaxpr, self.method.constants, arguments + unread, shortcut)
+            return value.as_type(self.result.dtype)
 
         given, slots = [p, x, fitness, inputs.iteration, *memory], len(inputs.iteration)
         if not self.may_be_native:

@@ -33,7 +33,7 @@ def rows_of(state: Tree, slots: NDArray) -> NDArray[np.uint8]:
     return np.hstack([leaf.reshape(len(slots), -1).view(np.uint8) for leaf in leaves])
 
 
-def with_jobs(slots: Slots, jobs: range, rows: NDArray[np.uint8]) -> Slots:
+def with_jobs(slots: Slots, jobs: NDArray, rows: NDArray[np.uint8]) -> Slots:
     """The tile with these jobs in free slots."""
     slots = jax.tree.map(np.array, slots)
     free = np.flatnonzero(slots.job == IDLE)[: len(jobs)]

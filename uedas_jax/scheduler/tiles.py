@@ -133,7 +133,8 @@ class Tile:
         """Fill free slots with jobs that go on from a state. False once there are no more of them."""
         free, rows = self.room - self.busy, self.batch.resumed
         if jobs := self.backlog.take(free, free, end=len(rows)):
-            self.slots, self.busy = with_jobs(self.slots, jobs, rows[jobs]), self.busy + len(jobs)
+            self.slots = with_jobs(self.slots, np.arange(jobs.start, jobs.stop), rows[jobs.start : jobs.stop])
+            self.busy += len(jobs)
             self.queue = self._queue_of(range(0)) if self.queue is None else self.queue
         self.resuming = bool(jobs) or not free
         return self.resuming
