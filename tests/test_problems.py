@@ -150,7 +150,6 @@ def test_the_type_of_a_fitness_does_not_depend_on_its_value():
     assert problem.evaluate(np.zeros((1, 40))).dtype == object and problem.evaluate(np.ones(40)) == 40 * 2**58
 
 
-@pytest.mark.slow
 def test_noise_and_targets_keep_the_true_fitness_of_their_problem():
     with pytest.raises(ue.InputError, match="ZeroDivisionError"):
         ue.GaussianNoise(ue.Custom(lambda x: 1 / int(x[0]), 1, python=True), 1).evaluate([0])
@@ -160,6 +159,7 @@ def test_noise_and_targets_keep_the_true_fitness_of_their_problem():
         assert fitness.dtype == np.int64 and fitness == 70
 
 
+@pytest.mark.slow
 def test_noise_on_a_tiny_floating_point_fitness_does_not_vanish():
     problems = (ue.GaussianNoise(ue.Custom(lambda x, s=s: s * x.sum(), 9), 5 * s) for s in (1.0, 2.0**-40))
     assert np.array_equal(*(ue.simulate(ue.CGA(10), problem, 50).iterations for problem in problems))
